@@ -1,0 +1,1 @@
+"""The configs, installed with the package. `mmseg-svl configs` prints this folder."""

@@ -1,0 +1,5 @@
+import sys
+
+from mmseg_svl.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""Predicting, training, saving and exporting without a config."""

@@ -1,0 +1,117 @@
+"""Looking over a labelled set before any time is spent on it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from mmseg_svl.errors import UserError, name_some
+from mmseg_svl.imaging.drawing import contact_sheet, overlay
+from mmseg_svl.imaging.folders import Pair, by_stem, unpaired
+from mmseg_svl.imaging.images import Shape, intensity, read_image, resize, shrink, upright_shape, write_image
+from mmseg_svl.imaging.masks import CUT, read_mask_for
+from mmseg_svl.parallel import thread_map
+from mmseg_svl.storage import StrPath
+
+_SHEET_PICTURES = 48
+_SAME_PICTURE = 0.995  # correlation of 16×16 thumbnails
+_BRIGHTER = 1.1
+
+
+class Inspection(NamedTuple):
+    pair: Pair
+    shape: Shape
+    resized: bool
+    soft: bool
+    shadow_ratio: float
+    inverted: bool
+    signature: np.ndarray
+
+
+@dataclass
+class DataReport:
+    pairs: list[Inspection]
+    errors: list[str] = field(default_factory=list)
+
+    def duplicates(self) -> list[list[int]]:
+        """Groups of pairs with the same picture, be it re-saved or resized."""
+        signatures = np.array([pair.signature for pair in self.pairs])
+        group_of = np.arange(len(signatures))
+        for start in range(0, len(signatures), 1024):
+            same = signatures[start : start + 1024] @ signatures[: start + 1024].T > _SAME_PICTURE
+            for index in np.flatnonzero(same.any(1)):
+                group_of[start + index] = group_of[same[index].argmax()]
+        groups = defaultdict(list)
+        for position, group in enumerate(group_of):
+            groups[group].append(position)
+        return [members for members in groups.values() if len(members) > 1]
+
+    def warnings(self) -> list[str]:
+        findings = {
+            "Masks that are resized to their images": [p.pair.mask for p in self.pairs if p.resized],
+            "Empty masks": [p.pair.mask for p in self.pairs if p.shadow_ratio == 0],
+            "Masks that cover the whole image": [p.pair.mask for p in self.pairs if p.shadow_ratio == 1],
+            "Masks that look inverted, being brighter inside": [p.pair.mask for p in self.pairs if p.inverted],
+            "Duplicate images": [name_some([self.pairs[i].pair.image for i in g], 5, " = ") for g in self.duplicates()],
+        }
+        return [f"{title} ({len(items)}): {name_some(items)}" for title, items in findings.items() if items]
+
+    def summary(self) -> str:
+        if not self.pairs:
+            return "No usable pairs."
+        shapes = sorted((pair.shape for pair in self.pairs), key=lambda shape: shape[0] * shape[1])
+        soft, ratios = sum(pair.soft for pair in self.pairs), [pair.shadow_ratio for pair in self.pairs]
+        return (
+            f"{len(self.pairs)} usable pairs, from {shapes[0][1]}×{shapes[0][0]} to {shapes[-1][1]}×{shapes[-1][0]}. "
+            f"Mask values: {len(self.pairs) - soft} with two levels, {soft} with soft edges (cut at {CUT}). "
+            f"Shadow covers {np.mean(ratios):.1%} of an image on average ({min(ratios):.1%} to {max(ratios):.1%})."
+        )
+
+
+def _read(pair: Pair) -> tuple[np.ndarray, np.ndarray]:
+    rgb = read_image(pair.image)
+    return rgb, read_mask_for(pair.mask, pair.image, rgb.shape[:2])
+
+
+def _inspect(pair: Pair) -> Inspection | UserError:
+    try:
+        rgb, levels = _read(pair)
+    except UserError as error:
+        return error
+    grey, mask = intensity(rgb), levels > CUT
+    ratio = np.count_nonzero(mask) / mask.size
+    inverted = 0 < ratio < 1 and grey[mask].mean() > _BRIGHTER * grey[~mask].mean()
+    thumbnail = resize(grey, (16, 16)).ravel().astype(np.float32)
+    thumbnail -= thumbnail.mean()
+    soft = np.count_nonzero(levels) != np.count_nonzero(levels == 255)
+    signature = thumbnail / max(float(np.linalg.norm(thumbnail)), 1e-6)
+    return Inspection(pair, mask.shape, upright_shape(pair.mask) != mask.shape, soft, ratio, inverted, signature)
+
+
+def check_data(images: StrPath, masks: StrPath) -> DataReport:
+    """Read every pair in full, and report all that is wrong at once."""
+    image_files, mask_files = by_stem(images), by_stem(masks)
+    errors = [f"{file}: has no mask in {masks}." for file in unpaired(image_files, mask_files)]
+    errors += [f"{file}: has no image in {images}." for file in unpaired(mask_files, image_files)]
+    pairs = [Pair(stem, file, mask_files[stem]) for stem, file in image_files.items() if stem in mask_files]
+    outcomes = list(thread_map(_inspect, pairs))
+    errors += [str(outcome) for outcome in outcomes if isinstance(outcome, UserError)]
+    return DataReport([outcome for outcome in outcomes if isinstance(outcome, Inspection)], errors)
+
+
+def write_contact_sheet(pairs: Sequence[Inspection], file: Path) -> None:
+    """Each mask on its image: the suspect pairs first, then a spread of the others."""
+
+    def draw(inspection: Inspection) -> tuple[str, np.ndarray]:
+        rgb, levels = _read(inspection.pair)
+        note = "INVERTED? " if inspection.inverted else "EMPTY " if inspection.shadow_ratio == 0 else ""
+        return note + inspection.pair.name, overlay(shrink(rgb, 256), shrink(levels, 256) > CUT)
+
+    suspect = [pair for pair in pairs if pair.inverted or pair.shadow_ratio == 0][: _SHEET_PICTURES // 2]
+    names = {pair.pair.name for pair in suspect}
+    others = [pair for pair in pairs if pair.pair.name not in names]
+    chosen = suspect + others[:: max(1, len(others) // _SHEET_PICTURES)]
+    write_image(file, contact_sheet(list(thread_map(draw, chosen[:_SHEET_PICTURES]))))

@@ -1,0 +1,154 @@
+"""Masks for photographs, with no config."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple, overload
+
+import numpy as np
+
+from mmseg_svl.apis.model_folder import INT8, ModelFolder
+from mmseg_svl.apis.model_spec import ModelSpec
+from mmseg_svl.apis.runtimes import OUTPUT, OnnxRuntime, TorchRuntime, pick_device
+from mmseg_svl.errors import UserError
+from mmseg_svl.imaging import drawing
+from mmseg_svl.imaging.images import ImageSource, read_image, resize
+from mmseg_svl.imaging.masks import CUT
+from mmseg_svl.imaging.postprocess import restore
+from mmseg_svl.imaging.tiles import check_tile, predict_in_tiles
+from mmseg_svl.parallel import thread_map
+from mmseg_svl.storage import StrPath
+
+_GPU_BATCH = 8
+
+
+@dataclass(frozen=True, eq=False)
+class ShadowResult:
+    """One image's prediction. The arrays have the size of the upright image."""
+
+    image: np.ndarray = field(repr=False)  # RGB
+    levels: np.ndarray = field(repr=False)  # the probability in 8 bits
+    maps: dict[str, np.ndarray] = field(repr=False, default_factory=dict)  # the head's own, at the network's size
+
+    @cached_property
+    def mask(self) -> np.ndarray:
+        """True where there is shadow."""
+        return self.levels > CUT
+
+    @cached_property
+    def probability(self) -> np.ndarray:
+        """float32, from 0 to 1."""
+        return self.levels / np.float32(255)
+
+    @property
+    def shadow_ratio(self) -> float:
+        return float(np.count_nonzero(self.mask) / self.mask.size)
+
+    @property
+    def dark_regions(self) -> np.ndarray | None:
+        """True in the regions that a dark-region model recommends. Other models, and tiling, give None."""
+        return restore(self.maps["dark"], self.mask.shape) > CUT if "dark" in self.maps else None
+
+    def overlay(self) -> np.ndarray:
+        """The RGB image with its shadows tinted."""
+        return drawing.overlay(self.image, self.mask)
+
+
+class _Work(NamedTuple):
+    rgb: np.ndarray
+    resized: np.ndarray
+    outputs: dict[str, np.ndarray]
+
+
+class ShadowDetector:
+    """Call it on a path, a PIL image or an RGB array, or on a list of them. Make one with `load`."""
+
+    def __init__(
+        self, spec: ModelSpec, runtime: Callable[[np.ndarray], dict[str, np.ndarray]], batch_size: int = 1
+    ) -> None:
+        self.spec, self.runtime, self.batch_size = spec, runtime, batch_size
+
+    @classmethod
+    def load(
+        cls,
+        model: StrPath | ModelFolder | None = None,
+        *,
+        device: str | None = None,
+        crf: bool | None = None,
+        batch_size: int | None = None,
+        backbone: StrPath | None = None,
+        compile: bool = False,
+    ) -> "ShadowDetector":
+        """Load the bundled model, a model folder or a Hub id.
+
+        Args:
+            device: The default is a GPU if there is one. An int8 model runs on the CPU unless one is named.
+            crf: The default is the model's own.
+            batch_size: The default is 8 on a GPU, and 1 on a CPU, where more is no faster.
+            backbone: A local copy of the frozen backbone.
+            compile: Use `torch.compile`, which pays on long GPU jobs.
+        """
+        if batch_size is not None and batch_size < 1:
+            raise UserError(f"The batch size is at least 1, not {batch_size}.")
+        folder = model if isinstance(model, ModelFolder) else ModelFolder.open(model, backbone)
+        spec = folder.spec()
+        if crf is not None:
+            spec = replace(spec, postprocessing=replace(spec.postprocessing, crf=crf))
+        if spec.runtime == "int8" and device in (None, "cpu"):
+            return cls(spec, OnnxRuntime(folder.file(INT8)), batch_size or 1)
+        picked = pick_device(device)
+        batch_size = batch_size or (1 if picked.type == "cpu" else _GPU_BATCH)
+        return cls(spec, TorchRuntime(folder.segmentor(), picked, compile), batch_size)
+
+    @overload
+    def __call__(self, images: ImageSource, tile: int | None = None) -> ShadowResult: ...
+    @overload
+    def __call__(self, images: Sequence[ImageSource], tile: int | None = None) -> list[ShadowResult]: ...
+    def __call__(
+        self, images: ImageSource | Sequence[ImageSource], tile: int | None = None
+    ) -> ShadowResult | list[ShadowResult]:
+        """`tile` predicts in overlapping squares of that many pixels, as aerial images need."""
+        check_tile(tile)
+        if isinstance(images, list | tuple):
+            return [self(image, tile) for image in images] if tile else list(map(_or_raise, self.stream(images)))
+        rgb = read_image(images)  # type: ignore[arg-type]
+        if tile and max(rgb.shape[:2]) > tile:
+            return ShadowResult(rgb, predict_in_tiles(rgb, tile, lambda row: (r.levels for r in self(row))))
+        return _or_raise(self._finish(next(self._run([self._prepare(rgb)]))))
+
+    def stream(self, images: Iterable[ImageSource]) -> Iterator[ShadowResult | UserError]:
+        """Results in order, with an error in place of each image that fails. Only a few are in memory at a time.
+
+        Threads read the next images and refine the last ones while the network runs.
+        """
+        return thread_map(self._finish, self._run(thread_map(self._prepare, images)))
+
+    def _prepare(self, source: ImageSource) -> _Work | UserError:
+        try:
+            rgb = read_image(source)
+        except UserError as error:
+            return error
+        height, width = self.spec.preprocessing.size
+        return _Work(rgb, resize(rgb, (height, width), self.spec.preprocessing.interpolation), {})
+
+    def _run(self, prepared: Iterable[_Work | UserError]) -> Iterator[_Work | UserError]:
+        remaining = iter(prepared)
+        while batch := list(islice(remaining, self.batch_size)):
+            if readable := [work for work in batch if isinstance(work, _Work)]:
+                outputs = self.runtime(np.stack([work.resized for work in readable]))
+                for index, work in enumerate(readable):
+                    work.outputs.update({name: values[index] for name, values in outputs.items()})
+            yield from batch
+
+    def _finish(self, work: _Work | UserError) -> ShadowResult | UserError:
+        if isinstance(work, UserError):
+            return work
+        levels = self.spec.postprocessing(work.outputs.pop(OUTPUT), work.rgb.shape[:2], work.rgb)
+        return ShadowResult(work.rgb, levels, work.outputs)
+
+
+def _or_raise(outcome: ShadowResult | UserError) -> ShadowResult:
+    if isinstance(outcome, UserError):
+        raise outcome
+    return outcome

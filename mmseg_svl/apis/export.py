@@ -1,0 +1,75 @@
+"""From a Runner checkpoint or a model to a model folder, with ONNX files if they are wanted."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from mmengine.config import Config
+
+from mmseg_svl.apis.model_card import model_card
+from mmseg_svl.apis.model_folder import CARD, INT8, ONNX, SPEC, ModelFolder, build_segmentor, write_model
+from mmseg_svl.apis.model_spec import ModelSpec
+from mmseg_svl.errors import UserError, first_line
+from mmseg_svl.models.segmentors import ShadowSegmentor
+from mmseg_svl.storage import StrPath, atomic_path, check_unused, write_text
+
+
+class LoadedModel(NamedTuple):
+    spec: ModelSpec
+    segmentor: ShadowSegmentor
+    card: str
+
+
+def load_checkpoint(path: StrPath, backbone: str | None = None) -> LoadedModel:
+    """A Runner checkpoint is a pickle, and its config is Python: read only those that you trust."""
+    try:
+        checkpoint = torch.load(path, map_location="cpu", weights_only=False)
+        text, weights, steps = checkpoint["meta"]["cfg"], checkpoint["state_dict"], checkpoint["meta"]["iter"]
+    except Exception as error:  # unpickling other bytes can fail in any way
+        raise UserError(
+            f"{path} is not a whole Runner checkpoint ({first_line(error)}). "
+            "For the dark-region authors' files, use `mmseg-svl convert`."
+        ) from error
+    config = Config.fromstring(text, ".py")
+    if backbone:
+        config.model.backbone.name = backbone
+    spec = ModelSpec.from_config(config)
+    training = f"Trained for {steps} steps on a `{config.train_dataloader.dataset.type}`."
+    return LoadedModel(spec, build_segmentor(spec.segmentor_config(), weights), model_card(spec, training))
+
+
+def _load(source: StrPath, backbone: str | None) -> LoadedModel:
+    if Path(source).is_file():
+        return load_checkpoint(source, backbone)
+    folder = ModelFolder.open(source, backbone)
+    spec = replace(folder.spec(), runtime="torch")
+    has_card = (folder.path / CARD).exists()
+    card = folder.file(CARD).read_text("utf-8-sig", "replace") if has_card else model_card(spec, "Not recorded.")
+    return LoadedModel(spec, folder.segmentor(), card)
+
+
+def export_model(
+    source: StrPath,
+    out: StrPath,
+    onnx: bool = False,
+    int8: bool = False,
+    samples: StrPath | None = None,
+    backbone: str | None = None,
+) -> list[str]:
+    """Write a model folder, and return what its checks found. `samples` is a folder of photographs to check on."""
+    check_unused(Path(out))
+    model, findings = _load(source, backbone), []
+    with atomic_path(Path(out).resolve()) as folder:
+        write_model(folder, *model)
+        if onnx or int8:
+            from mmseg_svl.apis.onnx_export import OnnxExporter
+
+            exporter = OnnxExporter(model.spec, model.segmentor, samples)
+            findings.append(exporter.write(folder / ONNX))
+            if int8:
+                findings.append(exporter.write_int8(folder / ONNX, folder / INT8))
+                write_text(folder / SPEC, replace(ModelFolder(folder).spec(), runtime="int8").to_json())
+            if not onnx:
+                (folder / ONNX).unlink()
+    return findings

@@ -1,0 +1,117 @@
+"""Training on two folders: the config is written for the user, and the Runner does the rest."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine.config import Config
+from mmengine.hooks import Hook
+from mmengine.runner import Runner
+from mmseg.registry import RUNNERS
+from tqdm import tqdm
+
+from mmseg_svl.apis.detector import ShadowDetector
+from mmseg_svl.apis.export import load_checkpoint
+from mmseg_svl.apis.finetune_config import Data, TrainingJob, make_config, split_data
+from mmseg_svl.apis.model_card import model_card
+from mmseg_svl.apis.model_folder import ModelFolder, write_model
+from mmseg_svl.engine.launch import use_mixed_precision
+from mmseg_svl.errors import UserError
+from mmseg_svl.evaluation.folders import Comparison, Method
+from mmseg_svl.evaluation.protocols import find_protocol
+from mmseg_svl.evaluation.report import write_report
+from mmseg_svl.evaluation.tables import results_table
+from mmseg_svl.imaging.images import write_image
+from mmseg_svl.storage import atomic_path, check_unused, write_text
+
+
+class _Progress(Hook):
+    def before_train(self, runner: Runner) -> None:
+        self.bar = tqdm(initial=runner.iter, total=runner.max_iters, desc="Training", unit="step", mininterval=1)
+
+    def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
+        self.bar.update()
+
+    def after_val_epoch(self, runner: Runner, metrics: Any = None) -> None:
+        if "BER" in metrics:
+            self.bar.set_postfix_str(f"validation BER {metrics['BER']:.2f}")
+
+    def after_train(self, runner: Runner) -> None:
+        self.bar.close()
+
+
+def _claim(job: TrainingJob, config: Config) -> None:
+    """Save the config, or make sure that it is the one that the folder's run was started with."""
+    saved = job.out / "config.py"
+    if saved.exists() and Config.fromfile(saved).get("job") == config.job:
+        return
+    if saved.exists():
+        raise UserError(f"{job.out} holds a run with other data or settings. Choose a new folder.")
+    check_unused(job.out)
+    write_text(saved, config.pretty_text)
+
+
+def _train(config: Config) -> Path:
+    """Train or resume, and return the checkpoint that did best in validation."""
+    work = Path(config.work_dir)
+    if (work / "last_checkpoint").exists():
+        config.resume, config.load_from = True, None
+    use_mixed_precision(config)
+    runner = RUNNERS.build(config)
+    runner.register_hook(_Progress())
+    runner.train()
+    best = max(work.glob("best_*.pth"), key=lambda file: file.stat().st_mtime_ns, default=None)
+    return best or work / f"iter_{runner.max_iters}.pth"
+
+
+def _validate(name: str, detector: ShadowDetector, data: Data, folder: Path) -> Method:
+    files = {pair.name: folder / f"{pair.name}.png" for pair in data.val}
+    for file, result in zip(files.values(), detector.stream(pair.image for pair in data.val)):
+        if isinstance(result, UserError):
+            raise result
+        write_image(file, result.levels)
+    return Method(name, files)
+
+
+def _finish(job: TrainingJob, data: Data, checkpoint: Path) -> list[dict[str, Any]]:
+    """Write the model and the report. The model folder appears last, and marks the run as finished."""
+    model = load_checkpoint(checkpoint)
+    with atomic_path(job.out / "model") as folder:
+        write_model(folder, *model)
+        models = ({"before": job.start} if job.start else {}) | {"trained": ModelFolder(folder)}
+        methods = [
+            _validate(name, ShadowDetector.load(source), data, job.out / "predictions" / name)
+            for name, source in models.items()
+        ]
+        masks, photos = ({pair.name: getattr(pair, kind) for pair in data.val} for kind in ("mask", "image"))
+        comparison = Comparison(find_protocol("default"), methods, masks, photos)
+        comparison.count()
+        results = comparison.results()
+        write_report(comparison, results, job.out / "report")
+        training = (
+            f"Trained {'from another model, whose terms also apply,' if job.start else 'from scratch'} on "
+            f"{len(data.train)} pairs. The figures are on {len(data.val)} other pairs. Those also chose the "
+            f"checkpoint, so expect a little less on new images.\n\n{results_table(results, 2).markdown()}"
+        )
+        write_model(folder, *model._replace(card=model_card(model.spec, training)))
+    return results
+
+
+def train_model(job: TrainingJob) -> list[dict[str, Any]] | None:
+    """Train into `job.out`, and return the validation results. A finished run is left as it is, and gives None."""
+    job = replace(job, out=job.out.resolve())
+    data = split_data(job)
+    config = make_config(job, data)
+    if job.start:
+        job.start.segmentor()  # a model that doesn't load claims no folder
+    _claim(job, config)
+    if (job.out / "model").exists():
+        return None
+    if job.start:
+        with atomic_path(config.load_from) as file:
+            torch.save({"state_dict": job.start.weights()}, file)
+    results = _finish(job, data, _train(config))
+    shutil.rmtree(config.default_hooks.feature_cache.folder, ignore_errors=True)
+    return results

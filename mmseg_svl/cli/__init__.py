@@ -1,0 +1,1 @@
+"""The `mmseg-svl` command: argument parsing and printing."""

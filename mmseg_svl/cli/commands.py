@@ -1,0 +1,104 @@
+"""What each command calls and prints. Each returns its exit status."""
+
+import sys
+import tempfile
+from argparse import Namespace
+from pathlib import Path
+
+from mmseg_svl.apis import check_data as checking
+from mmseg_svl.apis.convert import convert_checkpoint
+from mmseg_svl.apis.export import export_model
+from mmseg_svl.apis.finetune import train_model
+from mmseg_svl.apis.finetune_config import TrainingJob
+from mmseg_svl.apis.model_folder import ModelFolder
+from mmseg_svl.apis.predict import predict_files
+from mmseg_svl.evaluation.folders import compare_folders
+from mmseg_svl.evaluation.report import FORMATS, format_results, write_report
+from mmseg_svl.evaluation.tables import printable, results_table
+from mmseg_svl.storage import config_folder, write_text
+
+
+def complain(kind: str, message: object) -> None:
+    print(f"{kind}:", "\n".join(map(printable, str(message).split("\n"))), file=sys.stderr)
+
+
+def predict(given: Namespace) -> int:
+    """Write a shadow mask for each image."""
+    outcome = predict_files(
+        given.inputs,
+        given.out,
+        ModelFolder.open(given.model, given.backbone),
+        save=[kind.strip() for kind in given.save.split(",")],
+        crf=given.crf,
+        tile=given.tile,
+        overwrite=given.overwrite,
+        device=given.device,
+        batch_size=given.batch_size,
+        compile=given.compile,
+    )
+    for error in outcome.errors:
+        complain("error", error)
+    if outcome.foreign:
+        complain("warning", f"{given.out} also holds {outcome.foreign} mask(s) of other inputs, from other settings.")
+    print(f"{outcome.predicted} predicted, {outcome.skipped} already done, {len(outcome.errors)} failed: {given.out}")
+    return 1 if outcome.errors else 0
+
+
+def train(given: Namespace) -> int:
+    """Train a model on a folder of images and a folder of masks."""
+    start = given.start and ModelFolder.open(given.start, given.backbone)
+    results = train_model(
+        TrainingJob(
+            given.images, given.masks, given.out, given.val_images, given.val_masks, given.config, start, given.steps
+        )
+    )
+    print(results_table(results, 2).terminal() if results else "This run is already finished.")
+    print(f"Model: {given.out / 'model'}\nReport: {given.out / 'report' / 'index.html'}")
+    return 0
+
+
+def evaluate(given: Namespace) -> int:
+    """Score and compare folders of predictions."""
+    comparison = compare_folders(given.predictions, given.masks, given.images, given.regions, given.protocol)
+    results = comparison.results(abs(given.seed))
+    print(format_results(results, "terminal"))
+    for kind in FORMATS:
+        if file := getattr(given, kind):
+            write_text(file, format_results(results, kind))
+    if given.report:
+        print(f"Report: {write_report(comparison, results, given.report)}")
+    return 0
+
+
+def check_data(given: Namespace) -> int:
+    """Find what is wrong with a labelled set."""
+    report = checking.check_data(given.images, given.masks)
+    for kind, messages in {"error": report.errors, "warning": report.warnings()}.items():
+        for message in messages:
+            complain(kind, message)
+    print(report.summary())
+    if report.pairs:
+        sheet = given.sheet or Path(tempfile.mkdtemp(prefix="mmseg-svl-"), "contact_sheet.jpg")
+        checking.write_contact_sheet(report.pairs, sheet)
+        print(f"Contact sheet: {sheet}")
+    return 1 if report.errors else 0
+
+
+def export(given: Namespace) -> int:
+    """Make a model folder, with ONNX files if they are wanted."""
+    findings = export_model(given.source, given.out, given.onnx, given.int8, given.samples, given.backbone)
+    print(*findings, f"Model: {given.out}", sep="\n")
+    return 0
+
+
+def convert(given: Namespace) -> int:
+    """Make a model folder from a checkpoint that the dark-region authors published."""
+    convert_checkpoint(given.checkpoint, given.out)
+    print(f"Model: {given.out}")
+    return 0
+
+
+def configs(given: Namespace) -> int:
+    """Print the folder of the installed configs."""
+    print(config_folder())
+    return 0

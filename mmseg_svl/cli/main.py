@@ -1,0 +1,108 @@
+"""The arguments of each command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from mmseg_svl.cli import commands
+from mmseg_svl.errors import UserError, explain
+from mmseg_svl.evaluation.protocols import PROTOCOLS
+from mmseg_svl.evaluation.report import FORMATS
+from mmseg_svl.version import __version__
+
+_MODEL = "a model folder, a Hub id, or 'bundled'"
+
+
+def _add_predict(add: Any) -> None:
+    add("inputs", nargs="+", metavar="INPUT", help="images and folder trees")
+    add("--out", required=True, metavar="DIR", help="the mask of INPUT/a/x.jpg goes to DIR/a/x.png")
+    add("--model", help=f"{_MODEL} (the default)")
+    add("--save", default="mask", help="any of mask,prob,overlay,dark (default: mask)")
+    add("--crf", action=argparse.BooleanOptionalAction, help="refine the edges (default: as the model says)")
+    add("--tile", type=int, metavar="N", help="predict in overlapping N×N tiles, for aerial images")
+    add("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
+    add("--batch-size", type=int, metavar="N", help="default: 8 on a GPU, 1 on a CPU")
+    add("--backbone", metavar="PATH", help="a local copy of the model's frozen backbone")
+    add("--compile", action="store_true", help="use torch.compile, which pays on long GPU jobs")
+    add("--overwrite", action="store_true", help="replace files in DIR that `predict` did not make; never an input")
+
+
+def _add_pairs(add: Any) -> None:
+    add("--images", required=True, type=Path, metavar="DIR")
+    add("--masks", required=True, type=Path, metavar="DIR", help="paired with the images by stem")
+
+
+def _add_train(add: Any) -> None:
+    _add_pairs(add)
+    add("--out", required=True, type=Path, metavar="DIR", help="gets model/ and report/; a stopped run resumes")
+    add("--val-images", type=Path, metavar="DIR", help="default: 15%% of the pairs")
+    add("--val-masks", type=Path, metavar="DIR")
+    add("--config", type=Path, help="the recipe (default: svl_detail_open.py)")
+    add("--from", dest="start", metavar="MODEL", help=f"start from {_MODEL}")
+    add("--backbone", metavar="PATH", help="a local copy of that model's frozen backbone")
+    add("--steps", type=int, metavar="N", help="default: 30 passes over the data")
+
+
+def _add_evaluate(add: Any) -> None:
+    add("predictions", nargs="+", metavar="PRED_DIR", help="a folder of probability maps or masks for each method")
+    add("--masks", required=True, metavar="DIR")
+    add("--images", metavar="DIR", help="the photographs, for the hard cases and the BER by intensity")
+    add("--regions", metavar="DIR", help="masks of recommended dark regions, as `predict --save dark` writes them")
+    add("--protocol", default="default", choices=PROTOCOLS)
+    add("--seed", type=int, default=0, help="of the bootstrap")
+    for kind in FORMATS:
+        add(f"--{kind}", type=Path, metavar="FILE", help="write the results in this format")
+    add("--report", type=Path, metavar="DIR", help="write a page with plots and the worst images")
+
+
+def _add_check_data(add: Any) -> None:
+    _add_pairs(add)
+    add("--sheet", type=Path, metavar="FILE", help="the contact sheet (default: a temporary file)")
+
+
+def _add_export(add: Any) -> None:
+    add("source", metavar="CHECKPOINT_OR_MODEL", help=f"a Runner checkpoint that you trust, or {_MODEL}")
+    add("--out", required=True, metavar="DIR")
+    add("--onnx", action="store_true", help="add model.onnx")
+    add("--int8", action="store_true", help="add model.int8.onnx, which `predict` then uses")
+    add("--samples", metavar="DIR", help="photographs to check those files on (default: the package's own)")
+    add("--backbone", metavar="PATH", help="a local copy of the frozen backbone")
+
+
+def _add_convert(add: Any) -> None:
+    add("checkpoint", metavar="AUTHORS_CHECKPOINT", help="SBU_5000u.pt or ISTD_5000u.pt")
+    add("--out", required=True, metavar="DIR")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("mmseg-svl", description="Find the shadows in photographs.")
+    parser.add_argument("--version", action="version", version=__version__)
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for command, add_arguments in {
+        commands.predict: _add_predict,
+        commands.train: _add_train,
+        commands.evaluate: _add_evaluate,
+        commands.check_data: _add_check_data,
+        commands.export: _add_export,
+        commands.convert: _add_convert,
+        commands.configs: lambda add: None,
+    }.items():
+        name = command.__name__.replace("_", "-")
+        subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
+        subparser.set_defaults(command=command)
+        add_arguments(subparser.add_argument)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parsed = _parser().parse_args(arguments)
+    try:
+        return parsed.command(parsed)
+    except (UserError, OSError) as error:
+        commands.complain("error", explain(error))
+        return 1
+    except KeyboardInterrupt:
+        print("Stopped. What was finished is kept.", file=sys.stderr)
+        return 130

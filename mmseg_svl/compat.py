@@ -1,0 +1,50 @@
+"""Work-arounds for mmseg, mmcv and mmengine. Importing this module makes mmseg importable."""
+
+import importlib
+import sys
+import types
+import warnings
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from mmengine.registry import Registry
+
+# mmseg imports these from mmcv.ops without a guard, and mmcv-lite has no compiled operators.
+_COMPILED_OPS = ("point_sample", "sigmoid_focal_loss", "CrissCrossAttention", "PSAMask")
+
+
+def _missing_op(name: str) -> Callable[..., NoReturn]:
+    def refuse(*args: Any, **kwargs: Any) -> NoReturn:
+        raise RuntimeError(f"mmcv.ops.{name} is a compiled operator: install the full mmcv in place of mmcv-lite.")
+
+    return refuse
+
+
+def _import_mmseg() -> None:
+    try:
+        importlib.import_module("mmseg.utils")
+    except ModuleNotFoundError as error:
+        if error.name != "mmcv._ext":
+            raise
+        stand_in = types.ModuleType("mmcv.ops")
+        vars(stand_in).update({name: _missing_op(name) for name in _COMPILED_OPS})
+        sys.modules["mmcv.ops"] = stand_in
+        try:
+            importlib.import_module("mmseg.utils")
+            importlib.import_module("mmseg.models")
+        finally:
+            del sys.modules["mmcv.ops"]
+
+
+def register_image_loader(registry: Registry, loader: type) -> None:
+    """Give `loader` every name that mmseg's APIs expect, or write, at step 0 of a test pipeline.
+
+    The inferencer looks for `LoadImageFromFile` and renames it `InferencerLoader`; `inference_model` renames it
+    `LoadImageFromNDArray` for good. Both keep `_scope_`, so in our own scope they all get the same reader.
+    """
+    registry.register_module(["LoadImageFromFile", "LoadImageFromNDArray", "InferencerLoader"], module=loader)
+
+
+with warnings.catch_warnings():
+    warnings.filterwarnings("ignore", "Fail to import ``MultiScaleDeformableAttention``")
+    _import_mmseg()

@@ -1,0 +1,168 @@
+"""Shadow data sets, read as their makers ship them."""
+
+import logging
+import os
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mmengine.dataset import BaseDataset
+from mmengine.logging import print_log
+from mmseg.registry import DATASETS
+
+from mmseg_svl.datasets.image_lists import read_image_list
+from mmseg_svl.errors import UserError, name_some
+from mmseg_svl.imaging.drawing import SHADOW_COLOUR
+from mmseg_svl.imaging.folders import Pair, list_images, mask_names, pair_folders
+from mmseg_svl.imaging.images import upright_shape
+from mmseg_svl.imaging.masks import check_fit
+
+
+def data_folder() -> Path:
+    return Path(os.environ.get("MMSEG_SVL_DATA") or "data").expanduser()
+
+
+def _warn(message: str) -> None:
+    print_log(message, "current", logging.WARNING)
+
+
+def _resized_masks(pairs: list[Pair]) -> list[Path]:
+    """Masks of another size than their images. Read from the headers, so that a misfit stops a run at its start."""
+    resized = []
+    for pair in pairs:
+        image_shape, mask_shape = upright_shape(pair.image), upright_shape(pair.mask)
+        check_fit(mask_shape, image_shape, pair.mask, pair.image)
+        if mask_shape != image_shape:
+            resized.append(pair.mask)
+    return resized
+
+
+# Not mmseg's BaseSegDataset, which refuses class names other than its own.
+@DATASETS.register_module()
+class ShadowDataset(BaseDataset):
+    """Any two folder trees, paired by stem.
+
+    Args:
+        images: The folder of photographs, under `data_root`.
+        masks: The folder of masks, or None for unlabelled photographs.
+        data_root: A relative one lies in `$MMSEG_SVL_DATA`, or else in `data`.
+        name: The set's name in results.
+    """
+
+    METAINFO = {"classes": ("non-shadow", "shadow"), "palette": [[0, 0, 0], list(SHADOW_COLOUR)]}
+
+    def __init__(
+        self, images: str, masks: str | None = None, data_root: str = "", name: str = "", warn_of_resizing: bool = True, **options: Any
+    ) -> None:
+        self.root = data_folder() / Path(data_root).expanduser()
+        self.images, self.masks, self.name = images, masks, name or self.root.name
+        self.warn_of_resizing = warn_of_resizing
+        if not (self.root / images).exists():
+            raise UserError(f"{self.root / images} does not exist. Put the data there, or set MMSEG_SVL_DATA.")
+        super().__init__(**options)
+
+    def pairs(self) -> list[Pair]:
+        return pair_folders(self.root / self.images, self.root / str(self.masks))
+
+    def subset_of(self, pair: Pair) -> str | None:
+        return None
+
+    def load_data_list(self) -> list[dict]:
+        if self.masks is None:
+            files = list_images(self.root / self.images)
+            if not files:
+                raise UserError(f"{self.root / self.images} holds no images.")
+            names = mask_names([file.relative_to(self.root / self.images) for file in files])
+            return [{"img_path": str(file), "name": name.removesuffix(".png")} for file, name in zip(files, names)]
+        pairs = self.pairs()
+        if (resized := _resized_masks(pairs)) and self.warn_of_resizing:
+            _warn(f"These masks are resized to their images: {name_some(resized)}.")
+        return [
+            {"img_path": str(pair.image), "seg_map_path": str(pair.mask), "name": pair.name}
+            | {"dataset": self.name, "subset": self.subset_of(pair)}
+            for pair in pairs
+        ]
+
+
+class Split(NamedTuple):
+    images: str
+    masks: str
+    pairs: int | None = None  # the official number of pairs
+
+
+class _PublishedDataset(ShadowDataset):
+    NAME: str
+    SPLITS: dict[str, Split]
+
+    def __init__(self, split: str = "test", data_root: str | None = None, **options: Any) -> None:
+        if split not in self.SPLITS:
+            raise UserError(f"{self.NAME} has no split {split!r}, only {', '.join(self.SPLITS)}.")
+        self.split = self.SPLITS[split]
+        root = self.NAME if data_root is None else data_root
+        super().__init__(self.split.images, self.split.masks, root, self.NAME, **options)
+
+    def load_data_list(self) -> list[dict]:
+        items = super().load_data_list()
+        if self.split.pairs not in (None, len(items)):
+            _warn(f"{self.root / self.images} has {len(items)} pairs; the official split has {self.split.pairs}.")
+        return items
+
+
+@DATASETS.register_module()
+class SBUDataset(_PublishedDataset):
+    NAME = "SBU"
+    SPLITS = {
+        "train": Split("SBUTrain4KRecoveredSmall/ShadowImages", "SBUTrain4KRecoveredSmall/ShadowMasks", 4089),
+        "test": Split("SBU-Test/ShadowImages", "SBU-Test/ShadowMasks", 638),
+    }
+
+
+@DATASETS.register_module()
+class SBURefineDataset(_PublishedDataset):
+    NAME = "SBU-Refine"
+    SPLITS = SBUDataset.SPLITS | {"test": Split("SBUTestNew/ShadowImages", "SBUTestNew/ShadowMasks", 638)}
+
+
+@DATASETS.register_module()
+class ISTDDataset(_PublishedDataset):
+    NAME = "ISTD"
+    SPLITS = {
+        "train": Split("train/train_A", "train/train_B", 1330),
+        "test": Split("test/test_A", "test/test_B", 540),
+    }
+
+
+@DATASETS.register_module()
+class UCFDataset(_PublishedDataset):
+    NAME = "UCF"
+    SPLITS = {"test": Split("InputImages", "GroundTruth", 110)}
+
+
+@DATASETS.register_module()
+class CUHKShadowDataset(_PublishedDataset):
+    """CUHK-Shadow, whose splits are lists of "image mask" lines. `subsets` keeps only some of its five."""
+
+    NAME = "CUHK-Shadow"
+    SPLITS = {split: Split(f"{split}.txt", f"{split}.txt") for split in ("train", "val", "test")}
+    SUBSETS = ("ADE", "KITTI", "MAP", "USR", "WEB")
+
+    def __init__(self, subsets: Sequence[str] | None = None, **options: Any) -> None:
+        self.subsets = [subsets] if isinstance(subsets, str) else subsets
+        if self.subsets is not None and not set(self.subsets) <= set(self.SUBSETS):
+            raise UserError(f"The subsets of CUHK-Shadow are {', '.join(self.SUBSETS)}, not {subsets}.")
+        super().__init__(**options)
+
+    def subset_of(self, pair: Pair) -> str | None:
+        # The folders have names such as "shadow_ADE".
+        words = pair.name.upper().replace("_", "/").replace("-", "/").split("/")
+        return next((word for word in words if word in self.SUBSETS), None)
+
+    def pairs(self) -> list[Pair]:
+        listing = self.root / self.images
+        pairs = [pair for pair in read_image_list(listing) if not self.subsets or self.subset_of(pair) in self.subsets]
+        if twice := [name for name, count in Counter(pair.name for pair in pairs).items() if count > 1]:
+            raise UserError(f"{listing} names these images more than once: {name_some(twice)}.")
+        if not pairs:
+            raise UserError(f"{listing} names no images" + (f" of {self.subsets}." if self.subsets else "."))
+        return pairs

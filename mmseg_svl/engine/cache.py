@@ -1,0 +1,126 @@
+"""A disk cache of a frozen backbone's tokens, keyed on its input."""
+
+import hashlib
+import os
+import shutil
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+from filelock import FileLock
+from mmengine.logging import print_log
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from mmseg_svl.storage import atomic_path
+
+_FORMAT = 1
+_KEEP_FREE = 2 * 10**9  # bytes of the disk that are left for checkpoints
+_ABANDONED_AFTER = 3600  # seconds after which a partial file is that of a killed process
+
+Entry = dict[str, Tensor]
+
+
+def pack(tokens: Tensor, bits: int) -> Entry:
+    """Round one image's layers×tokens×channels. In 8 bits, tokens and channels both have scales, for outliers."""
+    if bits == 16:
+        return {"tokens": tokens.bfloat16()}
+    token_scale = tokens.square().mean(2, keepdim=True).sqrt().clamp(min=1e-12)
+    levelled = tokens / token_scale
+    channel_scale = levelled.abs().amax(1, keepdim=True).clamp(min=1e-12) / 127
+    codes = (levelled / channel_scale).round().to(torch.int8)
+    return {"tokens": codes, "token_scale": token_scale, "channel_scale": channel_scale}
+
+
+def unpack(entry: Entry, out: Tensor) -> None:
+    def on_device(tensor: Tensor) -> Tensor:
+        return (tensor.pin_memory() if out.is_cuda and tensor.is_cpu else tensor).to(out.device, non_blocking=True)
+
+    out.copy_(on_device(entry["tokens"]))
+    if "token_scale" in entry:
+        out.mul_(on_device(entry["token_scale"])).mul_(on_device(entry["channel_scale"]))
+
+
+class FeatureCache:
+    """One file for each input image. Any number of processes may share the folder.
+
+    Args:
+        identity: A hash of the backbone's weights, settings and layers.
+        budget: The most bytes that the folder may hold. What doesn't fit is computed every time.
+        patience: After this many misses with hardly a hit, the inputs evidently never repeat, and writing stops.
+    """
+
+    def __init__(self, folder: Path, identity: str, bits: int, budget: float, patience: int) -> None:
+        self.folder, self.identity, self.bits, self.budget, self.patience = folder, identity, bits, budget, patience
+        self.hits = self.misses = 0
+        self.writing = True
+        self._ledger, self._lock = folder / "bytes", FileLock(folder / "lock")
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            with self._lock:
+                self._ledger.write_text(str(self._sweep()))
+        except OSError as error:
+            self._stop_writing(str(error))
+
+    def _sweep(self) -> int:
+        """Remove what killed writers left, and return the size of the entries."""
+        for partial in self.folder.glob(".partial-*"):
+            with suppress(FileNotFoundError):
+                if time.time() - partial.stat().st_mtime > _ABANDONED_AFTER:
+                    partial.unlink()
+        return sum(file.stat().st_size for file in self.folder.glob("[!.]*.safetensors"))
+
+    def _stop_writing(self, reason: str) -> None:
+        self.writing = False
+        print_log(f"The feature cache takes no new entries ({reason}). The rest is computed at each step.", "current")
+
+    def _reserve(self, size: int) -> bool:
+        with self._lock:
+            recorded = self._ledger.read_text()
+            used = size + (int(recorded) if recorded else self._sweep())
+            if used <= self.budget:
+                self._ledger.write_text(str(used))
+        return used <= self.budget
+
+    def _write(self, file: Path, entry: Entry) -> None:
+        size = sum(tensor.nbytes for tensor in entry.values()) + 512  # and the header
+        try:
+            if self.misses > self.patience and self.hits < self.misses / 50:
+                self._stop_writing("the inputs don't repeat")
+            elif shutil.disk_usage(self.folder).free < size + _KEEP_FREE:
+                self._stop_writing("the disk is nearly full")
+            elif not self._reserve(size):
+                self._stop_writing(f"{self.folder} has reached its budget of {self.budget / 1e9:g} GB")
+            else:
+                with atomic_path(file) as partial:
+                    save_file({name: tensor.cpu().contiguous() for name, tensor in entry.items()}, partial)
+        except (OSError, SafetensorError) as error:
+            self._stop_writing(str(error))
+
+    def __call__(self, pixels: Tensor, encode: Callable[[Tensor], list[Tensor]], dtype: torch.dtype) -> list[Tensor]:
+        """What `encode(pixels)` gives, rounded. A miss is rounded just as a hit is."""
+        context = repr((_FORMAT, self.identity, self.bits, dtype, pixels.device.type, pixels.shape[1:])).encode()
+        files, entries = [], {}
+        for index, image in enumerate(pixels.float().cpu().contiguous().numpy()):
+            digest = hashlib.sha256(context)
+            digest.update(image)
+            files.append(self.folder / f"{digest.hexdigest()}.safetensors")
+            with suppress(OSError, SafetensorError):  # absent or damaged: compute it again
+                entries[index] = load_file(os.fspath(files[index]))
+        missing = [index for index in range(len(files)) if index not in entries]
+        self.hits, self.misses = self.hits + len(entries), self.misses + len(missing)
+        if missing:
+            for index, tokens in zip(missing, torch.stack(encode(pixels[missing]), dim=1)):
+                if not tokens.sum().isfinite():
+                    raise FloatingPointError("The backbone's output is not finite.")
+                entries[index] = pack(tokens, self.bits)
+                if self.writing:
+                    self._write(files[index], entries[index])
+        layers, *shape = entries[0]["tokens"].shape
+        result = torch.empty(layers, len(files), *shape, device=pixels.device)
+        for index, entry in entries.items():
+            unpack(entry, result[:, index])
+        return list(result)

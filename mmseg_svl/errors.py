@@ -1,0 +1,22 @@
+"""The one error that users can cause."""
+
+from collections.abc import Sequence
+
+
+class UserError(ValueError):
+    """A mistake in a file, name or setting. The message names it and the fix, and needs no traceback."""
+
+
+def name_some(items: Sequence[object], limit: int = 10, separator: str = ", ") -> str:
+    """List the first few items, so that a message about thousands of files stays short."""
+    rest = f" and {len(items) - limit} more" if len(items) > limit else ""
+    return separator.join(map(str, items[:limit])) + rest
+
+
+def first_line(error: BaseException) -> str:
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)
+
+
+def explain(error: BaseException) -> str:
+    """The message alone. A data loader's worker wraps it in its whole traceback."""
+    return str(error).rpartition(f"{UserError.__name__}: ")[2].strip()

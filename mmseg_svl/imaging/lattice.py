@@ -1,0 +1,169 @@
+"""Bilateral filtering on the permutohedral lattice (Adams, Baek and Davis, 2010), in numba.
+
+Each pixel is a point in five dimensions (x, y, r, g, b) and spreads its value over the six corners of the
+simplex around it. A corner's key is a random linear hash of its coordinates, in 64 bits. So a step to the next
+corner is one addition, and no image size can overflow a key.
+"""
+
+import numpy as np
+from numba import njit
+
+_CORNERS = 6
+_CHUNK = 512  # pixels whose working arrays stay in the first-level cache
+_WEIGHT_UNIT = 65535
+_HASH = np.random.RandomState(0).randint(-(2**63), 2**63 - 1, _CORNERS, dtype=np.int64) | 1
+_HASH_SUM = _HASH.sum()
+
+_kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+
+
+@_kernel
+def _elevate(rgb: np.ndarray, start: int, width: int, scales: np.ndarray, points: np.ndarray) -> None:
+    """Map pixels onto the hyperplane whose six coordinates sum to 0."""
+    y, x = divmod(start, width)
+    for i in range(len(rgb)):
+        f0, f1 = np.float32(x) * scales[0], np.float32(y) * scales[1]
+        f2, f3, f4 = rgb[i, 0] * scales[2], rgb[i, 1] * scales[3], rgb[i, 2] * scales[4]
+        points[5, i] = np.float32(-5) * f4
+        points[4, i] = f4 - np.float32(4) * f3
+        points[3, i] = f4 + f3 - np.float32(3) * f2
+        points[2, i] = f4 + f3 + f2 - np.float32(2) * f1
+        points[1, i] = f4 + f3 + f2 + f1 - f0
+        points[0, i] = f4 + f3 + f2 + f1 + f0
+        x += 1
+        if x == width:
+            x, y = 0, y + 1
+
+
+@_kernel
+def _enclose(points: np.ndarray, keys: np.ndarray, weights: np.ndarray) -> None:
+    """The keys and barycentric weights of each point's simplex. Every inner loop vectorises."""
+    nearest = np.empty((_CORNERS, _CHUNK), np.int32)
+    rest = np.empty((_CORNERS, _CHUNK), np.float32)
+    rank = np.zeros((_CORNERS, _CHUNK), np.int32)
+    excess = np.zeros(_CHUNK, np.int32)
+    for axis in range(_CORNERS):
+        for i in range(_CHUNK):
+            scaled = points[axis, i] * np.float32(1 / _CORNERS)
+            rounded = np.rint(scaled)
+            nearest[axis, i] = np.int32(rounded)
+            rest[axis, i] = scaled - rounded
+            excess[i] += np.int32(rounded)
+    for axis in range(_CORNERS):
+        for other in range(_CORNERS):
+            if other > axis:
+                for i in range(_CHUNK):
+                    rank[axis, i] += rest[axis, i] < rest[other, i]
+            elif other < axis:
+                for i in range(_CHUNK):
+                    rank[axis, i] += rest[axis, i] <= rest[other, i]
+    key = np.zeros(_CHUNK, np.int64)
+    for axis in range(_CORNERS):
+        step = _HASH[axis] * _CORNERS
+        for i in range(_CHUNK):
+            moved = np.int32(rank[axis, i] + excess[i])
+            wrap = np.int32(np.int32(moved < 0) - np.int32(moved >= _CORNERS))
+            rank[axis, i] = moved + _CORNERS * wrap
+            rest[axis, i] -= np.float32(wrap)
+            key[i] += (nearest[axis, i] + wrap) * step
+    ranks0, ranks1, ranks2, ranks3, ranks4 = rank[0], rank[1], rank[2], rank[3], rank[4]
+    previous = np.zeros(_CHUNK, np.float32)
+    for corner in range(_CORNERS):
+        wanted = np.int32(_CORNERS - 1 - corner)
+        for i in range(_CHUNK):
+            value, step = rest[5, i], _HASH[5]
+            for axis, ranked in enumerate((ranks0[i], ranks1[i], ranks2[i], ranks3[i], ranks4[i])):
+                candidate = rest[axis, i]
+                value = candidate if ranked == wanted else value
+                step = _HASH[axis] if ranked == wanted else step
+            keys[corner, i] = key[i]
+            key[i] += _HASH_SUM - step * _CORNERS
+            weights[corner, i] = value - previous[i]
+            previous[i] = value
+    for i in range(_CHUNK):
+        weights[0, i] += np.float32(1) - previous[i]
+
+
+@_kernel
+def _find(slots: np.ndarray, vertex_keys: np.ndarray, key: int) -> int:
+    """The slot that holds `key`, or the free one where it belongs. Vertex 0 stands for "none"."""
+    mask = len(slots) - 1
+    slot = np.uint64((key >> 32) & mask)
+    while slots[slot] != 0 and vertex_keys[slots[slot]] != key:
+        slot = np.uint64((slot + np.uint64(1)) & np.uint64(mask))
+    return slot  # type: ignore[return-value]
+
+
+@_kernel
+def _build(rgb: np.ndarray, width: int, scales: np.ndarray, vertices: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Fill in each pixel's vertices and weights, and return each vertex's neighbours along the six axes."""
+    slots, vertex_keys, count = np.zeros(1 << 16, np.uint32), np.zeros(1 << 14, np.int64), 1
+    points = np.zeros((_CORNERS, _CHUNK), np.float32)
+    chunk_keys, chunk_weights = np.empty((_CORNERS, _CHUNK), np.int64), np.empty((_CORNERS, _CHUNK), np.float32)
+    for start in range(0, len(rgb), _CHUNK):
+        if count + _CORNERS * _CHUNK > len(vertex_keys):
+            vertex_keys = np.concatenate((vertex_keys, vertex_keys))
+            slots = np.zeros(4 * len(vertex_keys), np.uint32)
+            for vertex in range(1, count):
+                slots[_find(slots, vertex_keys, vertex_keys[vertex])] = vertex
+        chunk = rgb[start : start + _CHUNK]
+        _elevate(chunk, start, width, scales, points)
+        _enclose(points, chunk_keys, chunk_weights)
+        chunk_vertices, stored_weights = vertices[start : start + _CHUNK], weights[start : start + _CHUNK]
+        for i in range(len(chunk)):
+            for corner in range(_CORNERS):
+                slot = _find(slots, vertex_keys, chunk_keys[corner, i])
+                if slots[slot] == 0:
+                    slots[slot], vertex_keys[count] = count, chunk_keys[corner, i]
+                    count += 1
+                chunk_vertices[i, corner] = slots[slot]
+                stored_weights[i, corner] = np.int32(chunk_weights[corner, i] * np.float32(_WEIGHT_UNIT - 1) + 0.5)
+    neighbours = np.zeros((_CORNERS, count, 2), np.uint32)
+    for axis in range(_CORNERS):
+        step = _HASH_SUM - _HASH[axis] * _CORNERS
+        for vertex in range(1, count):
+            neighbour = slots[_find(slots, vertex_keys, vertex_keys[vertex] + step)]
+            neighbours[axis, vertex, 0] = neighbour
+            neighbours[axis, neighbour, 1] = vertex
+    return neighbours
+
+
+@_kernel
+def _filter(vertices: np.ndarray, weights: np.ndarray, neighbours: np.ndarray, values: np.ndarray) -> None:
+    """Splat, blur and slice, in place and up to a constant factor."""
+    grid = np.zeros(neighbours.shape[1], np.float32)
+    for i in range(len(values)):
+        value = values[i] * np.float32(1 / _WEIGHT_UNIT)
+        for corner in range(_CORNERS):
+            grid[vertices[i, corner]] += np.float32(weights[i, corner]) * value
+    blurred = np.zeros_like(grid)
+    for axis in range(_CORNERS):
+        for vertex in range(1, len(grid)):
+            around = grid[neighbours[axis, vertex, 0]] + grid[neighbours[axis, vertex, 1]]
+            blurred[vertex] = grid[vertex] + np.float32(0.5) * around
+        grid, blurred = blurred, grid
+    for i in range(len(values)):
+        total = np.float32(0)
+        for corner in range(_CORNERS):
+            total += np.float32(weights[i, corner]) * grid[vertices[i, corner]]
+        values[i] = total
+
+
+def bilateral_message(rgb: np.ndarray, values: np.ndarray, spatial_width: float, colour_width: float) -> np.ndarray:
+    """K·values for the bilateral kernel K, normalised symmetrically: D^-½ K D^-½ with D = diag(K·1)."""
+    axes = np.arange(1, _CORNERS)
+    widths = np.array([spatial_width] * 2 + [colour_width] * 3)
+    scales = (_CORNERS * np.sqrt(2 / 3) / np.sqrt(axes * (axes + 1)) / widths).astype(np.float32)
+    vertices, weights = np.empty((values.size, _CORNERS), np.uint32), np.empty((values.size, _CORNERS), np.uint16)
+    # numba compiles once per array type, and a read-only array is a type of its own.
+    pixels = np.ascontiguousarray(rgb).reshape(-1, 3)
+    pixels.flags.writeable = False
+    neighbours = _build(pixels, rgb.shape[1], scales, vertices, weights)
+
+    norm = np.ones(values.size, np.float32)
+    _filter(vertices, weights, neighbours, norm)
+    np.sqrt(norm, out=norm)
+    message = values.ravel() / norm
+    _filter(vertices, weights, neighbours, message)
+    message /= norm
+    return message.reshape(values.shape)

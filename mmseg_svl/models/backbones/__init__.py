@@ -1,0 +1,4 @@
+from mmseg_svl.models.backbones.cnn import FiveLevelCNN, WithPixels
+from mmseg_svl.models.backbones.frozen_vit import FrozenViT
+
+__all__ = ["FiveLevelCNN", "FrozenViT", "WithPixels"]

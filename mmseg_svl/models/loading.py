@@ -1,0 +1,62 @@
+"""Loading that fails loudly."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from mmengine.model import BaseModule
+
+from mmseg_svl.errors import UserError, first_line, name_some
+from mmseg_svl.storage import StrPath
+
+
+class StrictLoading(BaseModule):
+    """Refuses a checkpoint that doesn't fit. mmengine only warns, and would leave random weights in place."""
+
+    allow_partial = False
+
+    # mmengine's loader bypasses load_state_dict, but calls this on every module.
+    def _load_from_state_dict(self, state_dict: dict, prefix: str, *args: Any, **kwargs: Any) -> None:
+        if not self.allow_partial:
+            own = {prefix + key: value for key, value in self.state_dict().items()}
+            shared = own.keys() & state_dict.keys()
+            problems = {
+                "missing": [key for key in own if key not in shared and "num_batches_tracked" not in key],
+                "unexpected": [key for key in state_dict if key.startswith(prefix) and key not in own],
+                "of another shape": sorted(key for key in shared if own[key].shape != state_dict[key].shape),
+            }
+            if found := [f"{kind}: {name_some(keys, 3)}" for kind, keys in problems.items() if keys]:
+                raise UserError(
+                    f"The weights don't fit this {type(self).__name__} ({'; '.join(found)}). "
+                    "Use the config that they were trained with, or set allow_partial=True on this part."
+                )
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
+
+@contextmanager
+def fetching(name: str) -> Iterator[None]:
+    """Turn a failure to get pretrained weights into the steps to take."""
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:  # three libraries and an HTTP client, each with errors of its own
+        raise UserError(
+            f"Can't load the weights {name!r}: {first_line(error)}\n"
+            "Check the name and the network. For gated weights, accept the licence on their Hugging Face page and "
+            "run `hf auth login`. Or download them elsewhere, and give the local folder or file as the name."
+        ) from error
+
+
+def read_tensors(path: StrPath) -> dict[str, torch.Tensor]:
+    """A `torch.save` file of named tensors, read without running any code from it."""
+    try:
+        state = torch.load(path, map_location="cpu", weights_only=True)
+    except FileNotFoundError as error:
+        raise UserError(f"{path} does not exist.") from error
+    except Exception as error:  # unpickling other bytes can fail in any way
+        raise UserError(f"{path} is not a PyTorch file of plain tensors, or is damaged.") from error
+    if not isinstance(state, dict) or not all(isinstance(value, torch.Tensor) for value in state.values()):
+        raise UserError(f"{path} holds something other than named tensors.")
+    return state

@@ -1,0 +1,5 @@
+from mmseg_svl.models.losses.bce import RegionBCELoss, ReleasedRegionBCELoss, WeightedBCELoss
+from mmseg_svl.models.losses.ratio import ShadowRatioLoss
+from mmseg_svl.models.losses.schedule import LinearDecay
+
+__all__ = ["LinearDecay", "RegionBCELoss", "ReleasedRegionBCELoss", "ShadowRatioLoss", "WeightedBCELoss"]

@@ -1,0 +1,3 @@
+from mmseg_svl.models.text.reference import LearnedReference, TextReference
+
+__all__ = ["LearnedReference", "TextReference"]

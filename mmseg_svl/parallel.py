@@ -1,0 +1,29 @@
+"""Threads for work that releases the GIL: decoding, the CRF and encoding."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def thread_map(
+    function: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None, ahead: int = 1
+) -> Iterator[Result]:
+    """An ordered map that, unlike `Executor.map`, holds only `ahead` items per thread in memory."""
+    workers = workers or min(usable_cores(), 16)
+    pending: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(workers) as pool:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > workers * ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
