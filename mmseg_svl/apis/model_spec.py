@@ -84,7 +84,9 @@ class ModelSpec:
     @staticmethod
     def from_config(config: Config) -> "ModelSpec":
         model = config.model
-        steps = [step for step in config.test_pipeline if step.type not in ("LoadShadowMask", "PackShadowInputs")][1:]
+        dataset = config.test_dataloader.dataset
+        pipeline = dataset.get("datasets", [dataset])[0].pipeline
+        steps = [step for step in pipeline if step.type not in ("LoadShadowMask", "PackShadowInputs")][1:]
         normalise = model.get("data_preprocessor", {})
         if model.type != "ShadowSegmentor" or [s.type for s in steps] != ["PillowResize"] or not normalise.bgr_to_rgb:
             raise UserError("A model folder needs a ShadowSegmentor on RGB, whose test pipeline only has PillowResize.")

@@ -39,7 +39,7 @@ def _add_train(add: Any) -> None:
     add("--out", required=True, type=Path, metavar="DIR", help="gets model/ and report/; a stopped run resumes")
     add("--val-images", type=Path, metavar="DIR", help="default: 15%% of the pairs")
     add("--val-masks", type=Path, metavar="DIR")
-    add("--config", type=Path, help="the recipe (default: svl_detail_open.py)")
+    add("--config", type=Path, help="the recipe (default: svl_detail_bundled.py)")
     add("--from", dest="start", metavar="MODEL", help=f"start from {_MODEL}")
     add("--backbone", metavar="PATH", help="a local copy of that model's frozen backbone")
     add("--steps", type=int, metavar="N", help="default: 30 passes over the data")

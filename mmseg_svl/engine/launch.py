@@ -101,5 +101,7 @@ def test() -> None:
             config.model = {**config.tta_model, "module": config.model}
         if arguments.out:
             config.test_evaluator.update(output_dir=arguments.out, keep_results=True)
+            if "datasets" in config.test_dataloader.dataset:
+                config.test_evaluator.folder_per_dataset = True
 
     _run(arguments, adjust, "test")

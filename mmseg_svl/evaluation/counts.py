@@ -3,6 +3,7 @@
 A confusion is an array whose last two axes are [truth, prediction], with 1 for shadow.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import cv2
@@ -27,7 +28,8 @@ class PhotoCounts(NamedTuple):
     regions: np.ndarray | None  # [outside, inside] the dark regions × [pixels, errors, summed intensity]
 
 
-class ImageCounts(NamedTuple):
+@dataclass  # mmengine would turn a named tuple into a plain one
+class ImageCounts:
     name: str
     histogram: np.ndarray  # [truth, the prediction's level]
     photo: PhotoCounts | None = None

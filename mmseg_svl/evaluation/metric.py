@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -77,7 +78,7 @@ class BERMetric(BaseMetric):
             counted = labels != 255
             mask, prediction, rgb = (labels[counted] > 0) * np.uint8(255), prediction[counted], None
         counts = count_image(name, mask, prediction, self.protocol, rgb, dark)
-        return counts._replace(dataset=sample.get("dataset", ""), subset=sample.get("subset"))
+        return replace(counts, dataset=sample.get("dataset", ""), subset=sample.get("subset"))
 
     def _write(self, name: str, sample: dict, prediction: np.ndarray) -> None:
         # Several data sets may use the same names.

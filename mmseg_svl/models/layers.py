@@ -31,11 +31,12 @@ def normed_tokens(level: Tensor) -> Tensor:
 
 @cache
 def _onednn_is_faster() -> bool:
-    return torch.backends.mkldnn.is_available() and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
+    cpu = torch.cpu.get_capabilities()
+    return torch.backends.mkldnn.is_available() and "AMD" in cpu.get("cpu_name", "") and cpu.get("avx512_f", False)
 
 
 class Linear(nn.Linear):
-    """`nn.Linear`, through oneDNN on AMD processors, where torch's default (MKL) runs at under half the speed."""
+    """`nn.Linear`, through oneDNN on AMD processors with AVX-512, which torch's default (MKL) leaves unused."""
 
     def forward(self, x: Tensor) -> Tensor:
         plain = torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu") or x.dtype != torch.float32

@@ -1,0 +1,3 @@
+# Table 2: the dark regions are the pixels of intensity under 50.
+_base_ = "../../dark_region_sbu.py"
+model = dict(decode_head=dict(recommender=dict(type="IntensityThreshold", threshold=50)))

@@ -1,0 +1,2 @@
+# Table 3: the whole model.
+_base_ = "../../dark_region_sbu.py"

@@ -1,0 +1,3 @@
+# Table 5: two streams, split at an intensity of 150.
+_base_ = "table5_drr.py"
+model = dict(decode_head=dict(recommender=dict(type="IntensityThreshold", threshold=150)))

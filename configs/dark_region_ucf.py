@@ -1,0 +1,3 @@
+# UCF is only tested on, with the model that was trained on SBU.
+_base_ = "dark_region_sbu.py"
+test_dataloader = dict(dataset=dict(type="UCFDataset"))

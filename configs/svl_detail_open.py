@@ -1,0 +1,16 @@
+# The project's own head, on the backbone and at the size of svl_open.py.
+_base_ = [
+    "_base_/models/svl_detail.py",
+    "_base_/pipelines/detail_224.py",
+    "_base_/datasets/shadows.py",
+    "_base_/schedules/adamw.py",
+    "_base_/open_runtime.py",
+]
+train_dataloader = dict(batch_size=8, dataset=dict(pipeline=_base_.train_pipeline))
+val_dataloader = test_dataloader = dict(dataset=dict(pipeline=_base_.test_pipeline))
+model = dict(
+    backbone=dict(type="FrozenViT", name="facebook/dinov2-small", out_indices=(1, 3, 5, 8)),
+    decode_head=dict(in_channels=[384] * 4),
+    test_cfg=dict(crf=False),
+)
+optim_wrapper = dict(optimizer=dict(lr=3e-3))
