@@ -7,6 +7,9 @@ sorters undo that order, mmseg's inference API is re-exported here.
 import importlib
 from typing import Any
 
+from mmseg_svl import tuning  # noqa: F401
+
+# isort: split
 from mmseg_svl import compat  # noqa: F401
 
 # isort: split

@@ -45,6 +45,8 @@ def register_image_loader(registry: Registry, loader: type) -> None:
     registry.register_module(["LoadImageFromFile", "LoadImageFromNDArray", "InferencerLoader"], module=loader)
 
 
+# Every decode head sets this off, from inside mmseg.
+warnings.filterwarnings("ignore", "``build_loss`` would be deprecated")
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", "Fail to import ``MultiScaleDeformableAttention``")
     _import_mmseg()

@@ -19,8 +19,39 @@ def conv(inputs: int, outputs: int, kernel: int = 1, **options: int) -> nn.Conv2
     return nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2 * options.get("dilation", 1), bias=False, **options)
 
 
+def bn_relu(channels: int) -> list[nn.Module]:
+    return [nn.BatchNorm2d(channels), nn.ReLU(inplace=True)]
+
+
 def conv_bn_relu(inputs: int, outputs: int, kernel: int = 1, **options: int) -> list[nn.Module]:
-    return [conv(inputs, outputs, kernel, **options), nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
+    return [conv(inputs, outputs, kernel, **options), *bn_relu(outputs)]
+
+
+def weigh_channels(x: Tensor, weights: Tensor) -> Tensor:
+    """A 1×1 convolution to one channel. torch's own gives a gradient in a memory layout that slows all before it."""
+    return (x.permute(0, 2, 3, 1) @ weights.flatten()).unsqueeze(1)
+
+
+class Score(nn.Conv2d):
+    def __init__(self, inputs: int, bias: bool = False) -> None:
+        super().__init__(inputs, 1, 1, bias=bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        logits = weigh_channels(x, self.weight)
+        return logits if self.bias is None else logits + self.bias
+
+
+class NarrowGroupConv(nn.Conv2d):
+    """A grouped convolution that runs `merged` groups as one, padded with zeros. Narrow groups have no fast kernel."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: int, groups: int, merged: int) -> None:
+        super().__init__(inputs, outputs, kernel, padding=kernel // 2, groups=groups, bias=False)
+        place = F.one_hot(torch.arange(outputs) // (outputs // groups) % merged, merged)
+        self.register_buffer("place", place.float(), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        weight = (self.weight[:, None] * self.place[..., None, None, None]).flatten(1, 2)
+        return F.conv2d(x, weight, self.bias, padding=self.padding, groups=self.groups // self.place.shape[1])
 
 
 def normed_tokens(level: Tensor) -> Tensor:
@@ -54,6 +85,6 @@ def fold_batch_norms(model: nn.Module) -> None:
             continue
         children = list(parent.named_children())
         for (conv_name, first), (norm_name, second) in zip(children, children[1:]):
-            if type(first) is nn.Conv2d and type(second) is nn.BatchNorm2d:
+            if type(first) in (nn.Conv2d, NarrowGroupConv) and type(second) is nn.BatchNorm2d:
                 setattr(parent, conv_name, nn.utils.fuse_conv_bn_eval(first, second))
                 setattr(parent, norm_name, nn.Identity())

@@ -8,7 +8,7 @@ from mmseg.registry import MODELS
 from torch import Tensor, nn
 
 from mmseg_svl.errors import UserError
-from mmseg_svl.models.layers import conv, conv_bn_relu, resize_to
+from mmseg_svl.models.layers import Score, conv, conv_bn_relu, resize_to
 
 WIDTH = 32
 _REDUCTION_WIDTHS = (64, 128, 256, 512, 512)
@@ -39,7 +39,7 @@ class FusionBlock(nn.Module):
 
 class ScoreMap(nn.Sequential):
     def __init__(self) -> None:
-        super().__init__(*conv_bn_relu(WIDTH, WIDTH), conv(WIDTH, 1))
+        super().__init__(*conv_bn_relu(WIDTH, WIDTH), Score(WIDTH))
 
     def forward(self, fused: Tensor, size: Sequence[int]) -> Tensor:
         first, norm, relu, last = self

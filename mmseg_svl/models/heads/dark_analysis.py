@@ -7,7 +7,7 @@ from mmseg.registry import MODELS
 from torch import Tensor, nn
 
 from mmseg_svl.models.heads.context import WIDTH, Context
-from mmseg_svl.models.layers import conv, conv_bn_relu, resize_to
+from mmseg_svl.models.layers import NarrowGroupConv, Score, bn_relu, conv, resize_to, weigh_channels
 
 
 class Branch(NamedTuple):
@@ -24,14 +24,18 @@ class LocalShadowDetector(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.context = nn.Sequential(
-            *conv_bn_relu(2 * WIDTH, WIDTH, groups=WIDTH), *conv_bn_relu(WIDTH, WIDTH, 7, groups=8)
+            NarrowGroupConv(2 * WIDTH, WIDTH, 1, groups=WIDTH, merged=WIDTH),
+            *bn_relu(WIDTH),
+            NarrowGroupConv(WIDTH, WIDTH, 7, groups=8, merged=2),
+            *bn_relu(WIDTH),
         )
         self.pixel = conv(2 * WIDTH, WIDTH, groups=WIDTH)
-        self.score = conv(WIDTH, 1)
+        self.score = Score(WIDTH)
 
     def forward(self, x: Tensor) -> Tensor:
         """The logit at the level's size. Resizing it equals the paper's scoring of the resized features."""
-        return self.score(self.context(x) + self.pixel(x))
+        # The pixel path and the score are both linear, so they are applied as one.
+        return self.score(self.context(x)) + weigh_channels(x, self.pixel.weight * self.score.weight.transpose(0, 1))
 
 
 @MODELS.register_module()

@@ -4,7 +4,7 @@ from mmseg.registry import MODELS
 from torch import Tensor, nn
 
 from mmseg_svl.models.features import per_channel, unnormalise
-from mmseg_svl.models.layers import conv, conv_bn_relu
+from mmseg_svl.models.layers import Score, conv_bn_relu
 
 
 @MODELS.register_module()
@@ -17,7 +17,7 @@ class DRR(nn.Sequential):
 
     def __init__(self, layers: int = 3) -> None:
         repeats = [module for _ in range(layers - 3) for module in conv_bn_relu(32, 32, 3)]
-        super().__init__(*conv_bn_relu(3, 64, 7), *conv_bn_relu(64, 32, 3), *repeats, conv(32, 1))
+        super().__init__(*conv_bn_relu(3, 64, 7), *conv_bn_relu(64, 32, 3), *repeats, Score(32))
 
 
 @MODELS.register_module()
@@ -28,7 +28,7 @@ class CAN24(nn.Sequential):
         layers = conv_bn_relu(3, 24, 3)
         for dilation in (2, 4, 8, 16, 32, 64, 1):
             layers += conv_bn_relu(24, 24, 3, dilation=dilation)
-        super().__init__(*layers, conv(24, 1))
+        super().__init__(*layers, Score(24))
 
 
 @MODELS.register_module()

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from mmseg_svl.models.features import pixels_of, unnormalise
 from mmseg_svl.models.heads.base import Prediction, ShadowHead
-from mmseg_svl.models.layers import Linear, conv, conv_bn_relu, normed_tokens, resize_to
+from mmseg_svl.models.layers import Linear, Score, conv, conv_bn_relu, normed_tokens, resize_to
 
 _BLACK = 0.03  # keeps the logarithm of sensor noise from dominating
 _POOL = 8
@@ -68,7 +68,7 @@ class PixelBranch(nn.Module):
             nn.Sequential(*conv_bn_relu(*widths, 3))
             for widths in ((2 * width, 2 * width), (2 * width, width), (width, width // 2))
         )
-        self.score = nn.Conv2d(width // 2, 1, 1)
+        self.score = Score(width // 2, bias=True)
 
     def forward(self, clues: Tensor, tokens: Tensor) -> Tensor:
         fine = self.fine(clues.contiguous(memory_format=torch.channels_last))
@@ -104,7 +104,7 @@ class SVLDetailHead(ShadowHead):
         super().__init__(in_channels, **options)
         self.pixel_scale, self.coarse_weight = pixel_scale, coarse_weight
         self.token_branch = TokenBranch(in_channels, width)
-        self.coarse = nn.Conv2d(width, 1, 1)
+        self.coarse = Score(width, bias=True)
         self.pixel_branch = PixelBranch(13, pixel_width, width)
         self.to(memory_format=torch.channels_last)
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from mmseg_svl.models.features import cls_of
 from mmseg_svl.models.heads.base import ShadowHead, build_part
 from mmseg_svl.models.heads.consistency import Scores
-from mmseg_svl.models.layers import normed_tokens, resize_to
+from mmseg_svl.models.layers import Score, normed_tokens, resize_to
 
 _SKIP_CHANNELS = 16
 _RATIO_LOSS = {"type": "ShadowRatioLoss"}
@@ -40,7 +40,7 @@ def _decoder(in_channels: int, stages: Sequence[int]) -> nn.Sequential:
     layers = unit(in_channels, stages[0])
     for inputs, outputs in zip([stages[0], *stages], stages):
         layers += [nn.Upsample(scale_factor=2, mode="bilinear"), *unit(inputs, outputs), *unit(outputs, outputs)]
-    return nn.Sequential(*layers, nn.Conv2d(stages[-1], 1, 1))
+    return nn.Sequential(*layers, Score(stages[-1], bias=True))
 
 
 @MODELS.register_module()
