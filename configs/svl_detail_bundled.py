@@ -1,8 +1,16 @@
-# The bundled model, and the default recipe of `mmseg-svl train`. Its last checkpoint is the one that is bundled.
-_base_ = "svl_detail_open.py"
+# The bundled model, and the default recipe of `mmseg-svl train`.
+_base_ = [
+    "_base_/models/svl_detail.py",
+    "_base_/pipelines/detail_224.py",
+    "_base_/datasets/shadows.py",
+    "_base_/schedules/adamw.py",
+    "_base_/open_runtime.py",
+]
+train_dataloader = dict(batch_size=8, dataset=dict(pipeline=_base_.train_pipeline))
+val_dataloader = test_dataloader = dict(dataset=dict(pipeline=_base_.test_pipeline))
 model = dict(
-    backbone=dict(name="facebook/dinov2-base"),
+    backbone=dict(type="FrozenViT", name="facebook/dinov2-base", out_indices=(1, 3, 5, 8)),
     decode_head=dict(in_channels=[768] * 4),
-    test_cfg=dict(crf=True),
 )
+optim_wrapper = dict(optimizer=dict(lr=3e-3))
 train_cfg = dict(max_iters=1500, val_interval=1500)

@@ -1,7 +1,7 @@
 # The project's own head, on the backbone and at the size of svl_open.py.
 _base_ = [
     "_base_/models/svl_detail.py",
-    "_base_/pipelines/detail_224.py",
+    "_base_/pipelines/detail_280.py",
     "_base_/datasets/shadows.py",
     "_base_/schedules/adamw.py",
     "_base_/open_runtime.py",

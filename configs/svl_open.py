@@ -1,7 +1,7 @@
 # SVL on openly licensed weights, small enough for a laptop.
 _base_ = [
     "_base_/models/svl.py",
-    "_base_/pipelines/svl_224.py",
+    "_base_/pipelines/svl_280.py",
     "_base_/datasets/shadows.py",
     "_base_/schedules/adamw.py",
     "_base_/open_runtime.py",

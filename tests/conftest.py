@@ -53,7 +53,6 @@ def weights(tmp_path_factory):
 def trained(weights, tmp_path_factory):
     """The runner of a small SVLDetailHead that has learned the synthetic shadows."""
     config = tiny.config("svl_detail_open.py", weights, tmp_path_factory.mktemp("trained"), steps=60)
-    config.optim_wrapper.optimizer.lr = 0.02
     return tiny.train(config)
 
 

@@ -6,6 +6,7 @@ import socket
 import string
 import subprocess
 import sys
+import uuid
 from pathlib import Path
 
 import numpy as np
@@ -86,6 +87,7 @@ def config(name, weights, work_dir, steps=2):
 
     small = Config(edit_parts(Config.fromfile(config_folder() / name).to_dict(), shrink))
     small.work_dir, small.train_cfg.max_iters, small.train_dataloader.batch_size = str(work_dir), steps, 4
+    small.experiment_name = uuid.uuid4().hex  # or Runners that start in the same second share a logger
     return small
 
 

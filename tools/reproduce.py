@@ -94,7 +94,9 @@ def reproduce(table: PaperTable, given: argparse.Namespace) -> Table:
         lines.append([row])
         for column, published in zip(table.columns, table.rows[row][1]):
             lines[-1] += [_cell(runs[column.trained_on], column), figure(published, 2)]
-            tested.add("{name}: {images} images, protocol {protocol}".format(**runs[column.trained_on][0][column.tested_on]))
+            tested.add(
+                "{name}: {images} images, protocol {protocol}".format(**runs[column.trained_on][0][column.tested_on])
+            )
     header = ["Row", *(title for column in table.columns for title in (column.title, f"{column.title}, paper"))]
     notes = [f"Mean ± standard deviation over {given.seeds} seed(s). {'; '.join(sorted(tested))}."]
     if given.open:

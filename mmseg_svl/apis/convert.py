@@ -26,7 +26,9 @@ _NAMES = {
 for _theirs, _ours in {"Intersection": "intersection", "Divergence": "difference"}.items():
     _NAMES[f"fuse{_theirs}"] = f"decode_head.analysis.merge.{_ours}"
     for _their_layer, _our_layer in {"block": "context", r"conv\.0": "pixel", "pred": "score"}.items():
-        _NAMES[rf"LSDFor{_theirs}Branch(\d)\.{_their_layer}"] = rf"decode_head.analysis.detectors.{_ours}.\1.{_our_layer}"
+        _NAMES[rf"LSDFor{_theirs}Branch(\d)\.{_their_layer}"] = (
+            rf"decode_head.analysis.detectors.{_ours}.\1.{_our_layer}"
+        )
 
 _TRAINING = (
     'Converted from a checkpoint published by the authors of "Delving into Dark Regions for Robust Shadow Detection" '

@@ -89,7 +89,9 @@ def _recipe(job: TrainingJob) -> Config:
     if job.start is None:
         return read_config(job.config or config_folder() / "svl_detail_bundled.py")
     spec = job.start.spec()
-    config = read_config(job.config or config_folder() / _RECIPES.get(spec.model["decode_head"]["type"], "svl_detail_bundled.py"))
+    config = read_config(
+        job.config or config_folder() / _RECIPES.get(spec.model["decode_head"]["type"], "svl_detail_bundled.py")
+    )
     config.model, config.load_from = job.start.segmentor_config(), str(job.out / "start.pth")
     config.optim_wrapper.optimizer.lr *= _RATE_FROM_MODEL
     for step in (*config.train_dataloader.dataset.pipeline, *config.test_pipeline, *config.tta_pipeline):

@@ -46,7 +46,11 @@ class Journal:
             try:
                 entry = Entry(**json.loads(line))
                 # Its files may be deleted, so it must not point elsewhere.
-                if not Path(entry.name).anchor and ".." not in Path(entry.name).parts and set(entry.kinds) <= set(KINDS):
+                if (
+                    not Path(entry.name).anchor
+                    and ".." not in Path(entry.name).parts
+                    and set(entry.kinds) <= set(KINDS)
+                ):
                     self.entries[entry.name] = entry
             except (ValueError, TypeError):  # the line that a kill cut short
                 continue

@@ -32,7 +32,9 @@ def edit_parts(node: Any, edit: Callable[[dict], dict]) -> Any:
     """A plain copy of a config in which `edit` has seen every dictionary."""
     if isinstance(node, dict):
         return edit({key: edit_parts(value, edit) for key, value in node.items()})
-    return [edit_parts(item, edit) for item in node] if isinstance(node, list | tuple) else node
+    if isinstance(node, tuple):
+        return tuple(edit_parts(item, edit) for item in node)
+    return [edit_parts(item, edit) for item in node] if isinstance(node, list) else node
 
 
 def _for_prediction(part: dict) -> dict:
@@ -117,7 +119,9 @@ class ModelSpec:
         except UserError as error:
             raise UserError(f"{source} is refused: {str(error).rstrip('.')}.") from error
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-            raise UserError(f"{source} doesn't describe a model ({type(error).__name__}: {first_line(error)}).") from error
+            raise UserError(
+                f"{source} doesn't describe a model ({type(error).__name__}: {first_line(error)})."
+            ) from error
 
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION} | asdict(self), indent=1) + "\n"

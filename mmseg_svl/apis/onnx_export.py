@@ -40,7 +40,9 @@ class OnnxExporter:
             # The exporter saves only the weights of registered modules.
             segmentor.backbone._modules["vit"], segmentor.backbone.precision = segmentor.backbone.vit, "float32"
         height, width = spec.preprocessing.size
-        self.images = np.stack([resize(x, (height, width), spec.preprocessing.interpolation) for x in _photographs(samples)])
+        self.images = np.stack(
+            [resize(x, (height, width), spec.preprocessing.interpolation) for x in _photographs(samples)]
+        )
         outputs = [self.runtime(image[None]) for image in self.images]
         self.names, self.expected = list(outputs[0]), np.concatenate([output[OUTPUT] for output in outputs])
 
@@ -64,14 +66,18 @@ class OnnxExporter:
         return f"ONNX: probabilities are within {errors.max():.1e} of torch's on {len(self.images)} photographs."
 
     def write_int8(self, source: Path, file: Path) -> str:
-        """Weights of matrix products in 8 bits for each channel; activations are scaled as they come."""
+        """Weights of matrix products as integers, scaled for each channel; activations are scaled as they come."""
         if not self.is_frozen:
             raise UserError("--int8 speeds up a ViT's matrix products, and this model has no ViT.")
         model = onnx.load(source)
         del model.graph.value_info[:]  # the quantiser infers shapes again, and trips over these
+        vectors = {tensor.name for tensor in model.graph.initializer if len(tensor.dims) == 1}
+        scores = [node.name for node in model.graph.node if node.op_type == "MatMul" and node.input[1] in vectors]
         logging.disable(logging.WARNING)
         try:
-            quantize_dynamic(model, file, ["MatMul"], per_channel=True, weight_type=QuantType.QInt8)
+            # Without reduce_range, the sums overflow on processors that lack VNNI.
+            options = {"per_channel": True, "reduce_range": True, "weight_type": QuantType.QInt8}
+            quantize_dynamic(model, file, ["MatMul"], nodes_to_exclude=scores, **options)
         finally:
             logging.disable(logging.NOTSET)
         agreement = np.mean((OnnxRuntime(file)(self.images)[OUTPUT] > 0.5) == (self.expected > 0.5))

@@ -3,21 +3,19 @@
 import hashlib
 import math
 import os
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from mmseg_svl.apis.detector import ShadowDetector, ShadowResult
-from mmseg_svl.apis.journal import KINDS, Entry, Journal, output_name, stamp_of
+from mmseg_svl.apis.journal import KINDS, Entry, Journal, output_name
 from mmseg_svl.apis.model_folder import ModelFolder
 from mmseg_svl.apis.output_plan import TABLE, plan_outputs
-from mmseg_svl.errors import UserError, name_some
+from mmseg_svl.errors import UserError
 from mmseg_svl.evaluation.tables import csv_text, to_csv
-from mmseg_svl.imaging.folders import list_images, mask_names
 from mmseg_svl.imaging.images import upright_shape, write_image
 from mmseg_svl.imaging.tiles import check_tile
 from mmseg_svl.parallel import thread_map
@@ -82,9 +80,9 @@ def predict_files(
     crf: bool | None = None,
     tile: int | None = None,
     overwrite: bool = False,
-    **detector_options: object,
+    load: Callable[..., ShadowDetector] = ShadowDetector.load,
 ) -> Outcome:
-    """Write the outputs of kinds `save`, and a table of shadow ratios. `detector_options` go to `ShadowDetector.load`."""
+    """Write the outputs of kinds `save`, and a table of shadow ratios. `load` is called only if there is work."""
     if not save or not set(save) <= set(KINDS):
         raise UserError(f"--save takes one or more of {','.join(KINDS)}, not {','.join(save)!r}.")
     check_tile(tile)
@@ -98,7 +96,7 @@ def predict_files(
             entries, stale = plan_outputs(paths, journal, settings, sorted(set(save)), overwrite)
             to_do = [entry for entry in entries if entry.shadow_ratio is None]
             # Loaded first, so that a model that fails to load costs no earlier mask.
-            detector = ShadowDetector.load(model, crf=crf, **detector_options) if to_do else None  # type: ignore[arg-type]
+            detector = load(model=model, crf=crf) if to_do else None
             journal.discard(stale)
             (folder / TABLE).unlink(missing_ok=True)
             errors = _predict(detector, to_do, journal, tile) if detector else []

@@ -3,10 +3,12 @@
 import sys
 import tempfile
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 
 from mmseg_svl.apis import check_data as checking
 from mmseg_svl.apis.convert import convert_checkpoint
+from mmseg_svl.apis.detector import ShadowDetector
 from mmseg_svl.apis.export import export_model
 from mmseg_svl.apis.finetune import train_model
 from mmseg_svl.apis.finetune_config import TrainingJob
@@ -32,9 +34,7 @@ def predict(given: Namespace) -> int:
         crf=given.crf,
         tile=given.tile,
         overwrite=given.overwrite,
-        device=given.device,
-        batch_size=given.batch_size,
-        compile=given.compile,
+        load=partial(ShadowDetector.load, device=given.device, batch_size=given.batch_size, compile=given.compile),
     )
     for error in outcome.errors:
         complain("error", error)

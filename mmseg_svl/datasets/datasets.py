@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -53,7 +54,13 @@ class ShadowDataset(BaseDataset):
     METAINFO = {"classes": ("non-shadow", "shadow"), "palette": [[0, 0, 0], list(SHADOW_COLOUR)]}
 
     def __init__(
-        self, images: str, masks: str | None = None, data_root: str = "", name: str = "", warn_of_resizing: bool = True, **options: Any
+        self,
+        images: str,
+        masks: str | None = None,
+        data_root: str = "",
+        name: str = "",
+        warn_of_resizing: bool = True,
+        **options: Any,
     ) -> None:
         self.root = data_folder() / Path(data_root).expanduser()
         self.images, self.masks, self.name = images, masks, name or self.root.name
@@ -155,7 +162,7 @@ class CUHKShadowDataset(_PublishedDataset):
 
     def subset_of(self, pair: Pair) -> str | None:
         # The folders have names such as "shadow_ADE".
-        words = pair.name.upper().replace("_", "/").replace("-", "/").split("/")
+        words = re.findall("[A-Z]+", pair.name.upper())
         return next((word for word in words if word in self.SUBSETS), None)
 
     def pairs(self) -> list[Pair]:

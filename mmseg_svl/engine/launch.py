@@ -70,9 +70,9 @@ def train() -> None:
 
     def adjust(config: Config) -> None:
         config.resume = arguments.resume or config.get("resume", False)
-        if arguments.resume and Path(config.work_dir, "last_checkpoint").exists():
-            if "load_from" not in (arguments.cfg_options or {}):
-                config.load_from = None  # a fine-tuning config's starting point, which mmengine would resume from
+        named = "load_from" in (arguments.cfg_options or {})
+        if arguments.resume and not named and Path(config.work_dir, "last_checkpoint").exists():
+            config.load_from = None  # a fine-tuning config's starting point, which mmengine would resume from
         if arguments.amp:
             use_mixed_precision(config)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from mmengine.evaluator import BaseMetric
-from mmengine.logging import MMLogger, print_log
+from mmengine.logging import MessageHub, MMLogger, print_log
 from mmseg.registry import METRICS
 
 from mmseg_svl.errors import UserError
@@ -112,6 +112,7 @@ class BERMetric(BaseMetric):
 
         rows = [{"name": name} | part for name, part in [*parts.items(), (" + ".join(datasets), whole)]]
         print_log(f"\n{results_table(rows).terminal()}", "current")
-        if log_file := MMLogger.get_current_instance().log_file:
+        log_file = MMLogger.get_current_instance().log_file
+        if log_file and MessageHub.get_current_instance().get_info("loop_stage") in ("val", "test"):
             write_text(Path(log_file).with_name("results.json"), json.dumps(rows, indent=1))
         return _flatten(whole | parts)

@@ -17,10 +17,6 @@ def _refuse_classes(path: StrPath, values: list) -> UserError:
     return UserError(f"{path}: more than two classes ({name_some(values)}). Save shadow as white, the rest as black.")
 
 
-def histogram(levels: np.ndarray) -> np.ndarray:
-    return np.array(Image.fromarray(levels).histogram())
-
-
 def _middle_classes(levels: np.ndarray, counts: np.ndarray, values: np.ndarray) -> list[int]:
     """Middle values that fill areas. Those of an anti-aliased, soft or JPEG mask only line the edges."""
     margin = 0 if len(values) <= 4 else _NOISE
@@ -33,9 +29,9 @@ def _middle_classes(levels: np.ndarray, counts: np.ndarray, values: np.ndarray) 
     return classes
 
 
-def settle_mask(levels: np.ndarray, path: StrPath, counts: np.ndarray | None = None) -> np.ndarray:
+def settle_mask(levels: np.ndarray, path: StrPath) -> np.ndarray:
     """Return `levels` itself if it is a 0/255 mask, soft or not, and a rescaled copy if it holds two other labels."""
-    counts = histogram(levels) if counts is None else counts
+    counts = np.array(Image.fromarray(levels).histogram())
     values = np.flatnonzero(counts)
     low, high = int(values[0]), int(values[-1])
     if len(values) <= 2:
@@ -144,7 +140,7 @@ def check_fit(mask_shape: Shape, image_shape: Shape, mask_path: StrPath, image_p
     with open_image(image_path) as image:
         if is_sideways(image) and _same_aspect(mask_shape, image_shape[::-1]):
             raise UserError(
-                f"{problem} once its EXIF orientation is applied. The mask fits only the stored pixels: turn it upright."
+                f"{problem} once its EXIF orientation is applied. The mask fits only the stored pixels: turn it."
             )
     raise UserError(f"{problem}. A mask needs its image's aspect ratio.")
 

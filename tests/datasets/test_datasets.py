@@ -50,7 +50,7 @@ def test_training_sees_the_upright_photograph(tmp_path):
 
 
 def test_resizing_is_anti_aliased_and_keeps_padding():
-    stripes = np.tile(np.array([0, 0, 255], np.uint8)[:, None], (30, 10, 3))[:30, :10].repeat(3, axis=1)
+    stripes = np.broadcast_to(np.array([0, 0, 255] * 10, np.uint8)[:, None, None], (30, 30, 3))
     labels = np.repeat(np.array([0, 1, 255], np.uint8), 10)[None].repeat(30, axis=0)
     result = PillowResize(6, "bilinear", "bilinear")({"img": stripes, "gt_seg_map": labels})
     assert np.abs(result["img"][1:-1].astype(int) - 85).max() < 15
@@ -60,7 +60,9 @@ def test_resizing_is_anti_aliased_and_keeps_padding():
 def test_views_repeat_and_keep_masks_on_their_images():
     image, mask = shadow_scene(np.random.default_rng(0), (40, 60))
     np.random.seed(0)
-    views = [ShadowViews(4, 0.5, 0.2)({"img": image, "gt_seg_map": mask.view(np.uint8), "name": "x"}) for _ in range(60)]
+    views = [
+        ShadowViews(4, 0.5, 0.2)({"img": image, "gt_seg_map": mask.view(np.uint8), "name": "x"}) for _ in range(60)
+    ]
     assert len({view["img"].tobytes() for view in views}) == 5
     for view in views:
         assert view["img"].shape[:2] == view["gt_seg_map"].shape

@@ -62,7 +62,12 @@ def test_the_expected_values_from_the_metric_and_the_command(real, tmp_path, cli
         metric = {key.lower(): value for key, value in metrics[name].evaluate(128).items()}
         wanted = dict(zip(("ber", "shadow_error", "non_shadow_error"), expected))
         if name == "default":
-            wanted |= {"hard/ber": 24.5099, "hard/d20_ber": 45.7616, "hard/d20_fpr": 86.31, "hard/d20_precision": 25.7639}
+            wanted |= {
+                "hard/ber": 24.5099,
+                "hard/d20_ber": 45.7616,
+                "hard/d20_fpr": 86.31,
+                "hard/d20_precision": 25.7639,
+            }
         for result in (command, metric):
             assert {key: round(result[key], 4) for key in wanted} == wanted
 

@@ -61,16 +61,16 @@ def test_svl_equations_2_to_7():
 
     w = {name: value.detach().numpy() for name, value in head.consistency.named_parameters()}
     t = unit(w["text_projection.linear.weight"] @ w["text.token"])
-    alpha, beta, gamma = (np.exp(w[f"log_scales.{name}"]) for name in ("global", "ratio", "local"))
+    alpha, beta, gamma = (np.exp(w[f"log_scales.{name}_score"]) for name in ("global", "ratio", "local"))
     global_map, local_map, scene = np.zeros((2, 2, 3)), np.zeros((2, 2, 3)), np.zeros(2)
     for layer, image in np.ndindex(2, 2):
         c = unit(w["cls_projection.linear.weight"] @ cls[layer + 1, image].numpy())
-        scene[image] += w["layer_weights.weights.global"][layer] * beta * (c @ t)
+        scene[image] += w["layer_weights.weights.global_map"][layer] * beta * (c @ t)
         for y, x in np.ndindex(2, 3):
             token = levels[layer + 1, image, :, y, x].numpy()
             p = unit(w["patch_projection.linear.weight"] @ (token - token.mean()))
-            global_map[image, y, x] += w["layer_weights.weights.global"][layer] * alpha * (p @ c)
-            local_map[image, y, x] += w["layer_weights.weights.local"][layer] * gamma * (p @ t)
+            global_map[image, y, x] += w["layer_weights.weights.global_map"][layer] * alpha * (p @ c)
+            local_map[image, y, x] += w["layer_weights.weights.local_map"][layer] * gamma * (p @ t)
     np.testing.assert_allclose(output.maps["global"].detach()[:, 0], global_map, atol=1e-4)
     np.testing.assert_allclose(output.maps["local"].detach()[:, 0], local_map, atol=1e-4)
     np.testing.assert_allclose(output.ratio_logit.detach(), w["ratio.weight"][0] * scene + w["ratio.bias"], atol=1e-4)
@@ -130,13 +130,17 @@ def test_the_fast_local_detector_has_the_plain_ones_outputs_and_gradients():
     plain = torch.nn.Conv2d.forward(detector.score, resize_to(context + detector.pixel(x), (20, 24)))
     fast = resize_to(detector(x), (20, 24))
     torch.testing.assert_close(fast, plain)
-    torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), [*detector.parameters()]) for y in (fast, plain)))
+    torch.testing.assert_close(
+        *(torch.autograd.grad(y.square().sum(), [*detector.parameters()]) for y in (fast, plain))
+    )
 
 
 def test_intensity_is_pillows():
     rgb = np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8)
     normalised = torch.tensor((rgb / 255 - IMAGENET_MEAN) / IMAGENET_STD).float().permute(2, 0, 1)[None]
-    assert np.array_equal(IntensityThreshold(100)(normalised)[0, 0] > 0, np.array(Image.fromarray(rgb).convert("L")) < 100)
+    assert np.array_equal(
+        IntensityThreshold(100)(normalised)[0, 0] > 0, np.array(Image.fromarray(rgb).convert("L")) < 100
+    )
 
 
 def test_auxiliary_weight_follows_the_runners_step():

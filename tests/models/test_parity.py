@@ -24,9 +24,9 @@ from mmseg_svl.models.layers import resize_to
 from mmseg_svl.storage import config_folder
 
 HEAD_NAMES = {
-    "log_scale_patch_text": "consistency.log_scales.local",
-    "log_scale_patch_cls": "consistency.log_scales.global",
-    "log_scale_global": "consistency.log_scales.ratio",
+    "log_scale_patch_text": "consistency.log_scales.local_score",
+    "log_scale_patch_cls": "consistency.log_scales.global_score",
+    "log_scale_global": "consistency.log_scales.ratio_score",
     "layer_weights": "consistency.layer_weights.logits",
     r"(\w+)_adapter\.(\d)\.fc1\.0": r"consistency.\1_projection.linears.\2",
     "skip17_proj": "skip.project",
@@ -93,7 +93,9 @@ def save_as_transformers(state, folder):
     for key, value in state.items():
         key = renamed(key, TRANSFORMERS_NAMES)
         if key.endswith(("qkv.weight", "qkv.bias")):
-            tensors |= {key.replace("attn.qkv", f"attention.{n}_proj"): x.clone() for n, x in zip("qkv", value.chunk(3))}
+            tensors |= {
+                key.replace("attn.qkv", f"attention.{n}_proj"): x.clone() for n, x in zip("qkv", value.chunk(3))
+            }
         elif not key.endswith(("periods", "bias_mask")):
             tensors[key] = value[None] if "mask_token" in key else value
     tiny.save_file({key: x for key, x in tensors.items() if "k_proj.bias" not in key}, folder / "model.safetensors")

@@ -67,7 +67,9 @@ class ShadowHead(StrictLoading, BaseDecodeHead):
         """`run`, once the features are known to fit."""
         channels = [level.shape[1] for level in features]
         if channels != self.in_channels:
-            raise UserError(f"The backbone gives {channels} channels, but the head's in_channels is {self.in_channels}.")
+            raise UserError(
+                f"The backbone gives {channels} channels, but the head's in_channels is {self.in_channels}."
+            )
         return self.run(features)
 
     def forward(self, inputs: Sequence[Tensor]) -> Tensor:

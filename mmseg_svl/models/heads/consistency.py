@@ -57,10 +57,10 @@ class FreeLayerWeights(nn.Module):
 
     def __init__(self, names: Sequence[str], layers: int) -> None:
         super().__init__()
-        self.weights = nn.ParameterDict({name: torch.full((layers,), 1 / layers) for name in names})
+        self.weights = nn.ParameterDict({f"{name}_map": torch.full((layers,), 1 / layers) for name in names})
 
     def forward(self, name: str) -> Tensor:
-        return self.weights[name]
+        return self.weights[f"{name}_map"]
 
 
 @MODELS.register_module()
@@ -124,11 +124,14 @@ class SVLConsistency(BaseModule):
                 raise UserError("The head needs a text reference: consistency=dict(text=dict(...)).")
             self.text = build_part(text, "TextReference")
             self.text_projection = project([self.text.width])
-        # α, γ and β
-        self.log_scales = nn.ParameterDict({name: torch.tensor(math.log(1 / 0.07)) for name in scores})
+        # α, γ and β. With the keyword "global" as a key, the model could not be exported.
+        self.log_scales = nn.ParameterDict({f"{name}_score": torch.tensor(math.log(1 / 0.07)) for name in scores})
         fused = sorted({"global" if name == "ratio" else name for name in scores})
         self.layer_weights = build_part(layer_weights, "FreeLayerWeights", names=fused, layers=len(in_channels))
         self.ratio = nn.Linear(1, 1) if with_ratio else None
+
+    def _scale(self, name: str) -> Tensor:
+        return self.log_scales[f"{name}_score"].exp()
 
     def forward(self, patches: Sequence[Tensor], cls: Sequence[Tensor]) -> Scores:
         """`patches` holds B×h×w×D and `cls` B×D, for each layer."""
@@ -146,12 +149,12 @@ class SVLConsistency(BaseModule):
             length = torch.linalg.vector_norm(projected, dim=-1, keepdim=True, dtype=torch.float32).clamp(min=_EPS)
             cosines.append(products.unflatten(1, projected.shape[1:3]) / length)
         maps = {  # equations 5 and 6
-            name: self.log_scales[name].exp() * _fuse_layers([c[..., i] for c in cosines], self.layer_weights(name))
+            name: self._scale(name) * _fuse_layers([c[..., i] for c in cosines], self.layer_weights(name))
             for i, name in enumerate(self.maps)
         }
         if self.ratio is None:
             return Scores(maps, None)
-        scene = self.log_scales["ratio"].exp() * (torch.stack(references["global"], dim=1) * text).sum(2)  # equation 4
+        scene = self._scale("ratio") * (torch.stack(references["global"], dim=1) * text).sum(2)  # equation 4
         return Scores(maps, self.ratio((scene * self.layer_weights("global")).sum(1, keepdim=True))[:, 0])
 
 

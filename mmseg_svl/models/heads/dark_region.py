@@ -96,7 +96,9 @@ class TwoStreamHead(_RecommendingHead):
     Each stream has a backbone of its own, so the segmentor's is `dict(type='WithPixels')`.
     """
 
-    def __init__(self, backbone: dict, stream_channels: Sequence[int], recommender: dict = _DRR, **options: Any) -> None:
+    def __init__(
+        self, backbone: dict, stream_channels: Sequence[int], recommender: dict = _DRR, **options: Any
+    ) -> None:
         super().__init__([], recommender, **options)
         self.backbones = ModuleList(MODELS.build(backbone) for _ in range(2))
         self.contexts = nn.ModuleList(SequentialContext(stream_channels) for _ in range(2))

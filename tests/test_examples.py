@@ -1,0 +1,49 @@
+import shutil
+import sys
+from pathlib import Path
+
+import mmseg
+import numpy as np
+import pytest
+import tiny
+
+import mmseg_svl
+from mmseg_svl.imaging.images import write_image
+
+EXAMPLES = tiny.ROOT / "examples"
+FCN = {"_delete_": True, "type": "FCNHead", "in_channels": tiny.WIDTH, "channels": 8, "num_classes": 19}
+
+
+@pytest.mark.parametrize("name", ["variant.py", "other_concept.py"])
+def test_inheriting_configs(name, weights, data, tmp_path):
+    shutil.copytree(data / "shadows", data / "water", dirs_exist_ok=True)
+    consistency = tiny.train(tiny.config(EXAMPLES / name, weights, tmp_path)).model.decode_head.consistency
+    assert tiny.results(tmp_path)["images"] == 7
+    assert consistency.maps == ("local",) if name == "variant.py" else "water" in consistency.text.prompts[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "head", "classes"),
+    [
+        ("svl_head_on_resnet.py", {}, 2),
+        ("dark_region_head_on_resnet.py", {}, 2),
+        ("frozen_vit_uperhead.py", {"in_channels": [tiny.WIDTH] * 4}, 19),
+        ("frozen_vit_uperhead.py", FCN, 19),
+    ],
+)
+def test_foreign_projects(name, head, classes, weights, data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for file in shutil.copytree(data / "shadows/val/images", tmp_path / "data/mine/images").iterdir():
+        labels = np.random.default_rng(0).integers(classes, size=(48, 64), dtype=np.uint8)
+        write_image(tmp_path / "data/mine/labels" / file.name, labels)
+    config = tiny.config(EXAMPLES / name, weights, tmp_path)
+    config.merge_from_dict({"model.decode_head": head, "model.data_preprocessor.size": (64, 64)})  # so masks are padded
+    config.test_pipeline = [{"type": "LoadImageFromFile"}, {"type": "PackSegInputs"}]
+    saved = str(tiny.saved(config, tmp_path / "mine.py"))
+    if head is FCN:  # in a process that knows only the config's custom_imports
+        tiny.run(sys.executable, Path(mmseg.__file__).parent / ".mim/tools/train.py", saved, cwd=tmp_path)
+    else:
+        tiny.train(config)
+    segmentor = mmseg_svl.init_model(saved, str(tmp_path / "iter_2.pth"), device="cpu")
+    result = mmseg_svl.inference_model(segmentor, str(file))
+    assert result.pred_sem_seg.shape == (48, 64) and len(result.seg_logits.data) == (classes if classes > 2 else 1)
