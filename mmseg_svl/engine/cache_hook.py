@@ -32,7 +32,9 @@ class FeatureCacheHook(Hook):
         self._backbones: list[Any] = []
 
     def before_train(self, runner: Runner) -> None:
-        self._backbones = [module for module in runner.model.modules() if hasattr(module, "cache")]
+        self._backbones = [
+            module for module in runner.model.modules() if hasattr(module, "identity") and hasattr(module, "cache")
+        ]
         if not self.enabled:
             return
         # Even with two views of each image, repeats are common after one pass, and nearly certain after two.

@@ -37,7 +37,7 @@ def _elevate(rgb: np.ndarray, start: int, width: int, scales: np.ndarray, points
 
 @_kernel
 def _enclose(points: np.ndarray, keys: np.ndarray, weights: np.ndarray) -> None:
-    """The keys and barycentric weights of each point's simplex. Every inner loop vectorises."""
+    """The keys and barycentric weights of each point's simplex."""
     nearest = np.empty((_CORNERS, _CHUNK), np.int32)
     rest = np.empty((_CORNERS, _CHUNK), np.float32)
     rank = np.zeros((_CORNERS, _CHUNK), np.int32)
@@ -66,20 +66,17 @@ def _enclose(points: np.ndarray, keys: np.ndarray, weights: np.ndarray) -> None:
             rank[axis, i] = moved + _CORNERS * wrap
             rest[axis, i] -= np.float32(wrap)
             key[i] += (nearest[axis, i] + wrap) * step
-    ranks0, ranks1, ranks2, ranks3, ranks4 = rank[0], rank[1], rank[2], rank[3], rank[4]
+    # Corner k is reached by a step along the axis of rank 5 − k.
+    for axis in range(_CORNERS):
+        step = _HASH_SUM - _HASH[axis] * _CORNERS
+        for i in range(_CHUNK):
+            corner = np.uint64(_CORNERS - 1 - rank[axis, i])
+            keys[corner, i], weights[corner, i] = step, rest[axis, i]
     previous = np.zeros(_CHUNK, np.float32)
     for corner in range(_CORNERS):
-        wanted = np.int32(_CORNERS - 1 - corner)
         for i in range(_CHUNK):
-            value, step = rest[5, i], _HASH[5]
-            for axis, ranked in enumerate((ranks0[i], ranks1[i], ranks2[i], ranks3[i], ranks4[i])):
-                candidate = rest[axis, i]
-                value = candidate if ranked == wanted else value
-                step = _HASH[axis] if ranked == wanted else step
-            keys[corner, i] = key[i]
-            key[i] += _HASH_SUM - step * _CORNERS
-            weights[corner, i] = value - previous[i]
-            previous[i] = value
+            keys[corner, i], key[i] = key[i], key[i] + keys[corner, i]
+            weights[corner, i], previous[i] = weights[corner, i] - previous[i], weights[corner, i]
     for i in range(_CHUNK):
         weights[0, i] += np.float32(1) - previous[i]
 
