@@ -45,6 +45,8 @@ def register_image_loader(registry: Registry, loader: type) -> None:
     registry.register_module(["LoadImageFromFile", "LoadImageFromNDArray", "InferencerLoader"], module=loader)
 
 
+# DDP compares the strides of a 1×1 kernel's last two axes, which mean nothing.
+warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
 # Every decode head sets this off, from inside mmseg.
 warnings.filterwarnings("ignore", "``build_loss`` would be deprecated")
 with warnings.catch_warnings():

@@ -167,7 +167,7 @@ def time_crf(cases: Sequence[tuple[np.ndarray, np.ndarray]], repeats: int) -> fl
 
 def time_evaluate(predictions: Path, masks: Path) -> float:
     def evaluate() -> float:
-        found = shadow = kept = other = 0
+        found = shadow = kept = other = np.int64(0)
         for file in sorted(masks.iterdir()):
             truth, mask = (np.array(Image.open(x / file.name).convert("L")) > 127 for x in (masks, predictions))
             found, shadow = found + np.sum(truth & mask), shadow + np.sum(truth)

@@ -50,7 +50,7 @@ class DataReport:
         return [members for members in groups.values() if len(members) > 1]
 
     def warnings(self) -> list[str]:
-        findings = {
+        findings: dict[str, list] = {
             "Masks that are resized to their images": [p.pair.mask for p in self.pairs if p.resized],
             "Empty masks": [p.pair.mask for p in self.pairs if p.shadow_ratio == 0],
             "Masks that cover the whole image": [p.pair.mask for p in self.pairs if p.shadow_ratio == 1],
@@ -83,10 +83,10 @@ def _inspect(pair: Pair) -> Inspection | UserError:
         return error
     grey, mask = intensity(rgb), levels > CUT
     ratio = np.count_nonzero(mask) / mask.size
-    inverted = 0 < ratio < 1 and grey[mask].mean() > _BRIGHTER * grey[~mask].mean()
+    inverted = bool(0 < ratio < 1 and grey[mask].mean() > _BRIGHTER * grey[~mask].mean())
     thumbnail = resize(grey, (16, 16)).ravel().astype(np.float32)
     thumbnail -= thumbnail.mean()
-    soft = np.count_nonzero(levels) != np.count_nonzero(levels == 255)
+    soft = bool(np.count_nonzero(levels) != np.count_nonzero(levels == 255))
     signature = thumbnail / max(float(np.linalg.norm(thumbnail)), 1e-6)
     return Inspection(pair, mask.shape, upright_shape(pair.mask) != mask.shape, soft, ratio, inverted, signature)
 

@@ -1,10 +1,10 @@
 """Masks for photographs, with no config."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
-from typing import NamedTuple, overload
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
@@ -104,15 +104,13 @@ class ShadowDetector:
     @overload
     def __call__(self, images: ImageSource, tile: int | None = None) -> ShadowResult: ...
     @overload
-    def __call__(self, images: Sequence[ImageSource], tile: int | None = None) -> list[ShadowResult]: ...
-    def __call__(
-        self, images: ImageSource | Sequence[ImageSource], tile: int | None = None
-    ) -> ShadowResult | list[ShadowResult]:
+    def __call__(self, images: list[Any], tile: int | None = None) -> list[ShadowResult]: ...
+    def __call__(self, images: ImageSource | list[Any], tile: int | None = None) -> ShadowResult | list[ShadowResult]:
         """`tile` predicts in overlapping squares of that many pixels, as aerial images need."""
         check_tile(tile)
         if isinstance(images, list | tuple):
             return [self(image, tile) for image in images] if tile else list(map(_or_raise, self.stream(images)))
-        rgb = read_image(images)  # type: ignore[arg-type]
+        rgb = read_image(images)
         if tile and max(rgb.shape[:2]) > tile:
             return ShadowResult(rgb, predict_in_tiles(rgb, tile, lambda row: (r.levels for r in self(row))))
         return _or_raise(self._finish(next(self._run([self._prepare(rgb)]))))

@@ -122,7 +122,7 @@ def compare_folders(
     comparison = Comparison(find_protocol(protocol), methods, mask_files, *others[len(methods) :])
     comparison.count()
     for method in methods:
-        levels = np.array([image.histogram for image in method.images]).any((0, 1))
+        levels = np.sum([image.histogram for image in method.images], axis=(0, 1))
         method.labels = bool(levels[1] and not levels[2:].any())
     # That is known only once the whole folder is read.
     if any(method.labels for method in methods):

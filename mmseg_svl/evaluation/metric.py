@@ -30,7 +30,7 @@ def _prediction(sample: dict) -> np.ndarray:
 
 def _flatten(summary: dict[str, Any], prefix: str = "") -> dict[str, float]:
     """The defined numbers of a summary, under the names that logs show."""
-    flat = {}
+    flat: dict[str, float] = {}
     for key, value in summary.items():
         if isinstance(value, dict):
             flat |= _flatten(value, f"{prefix}{key}/")

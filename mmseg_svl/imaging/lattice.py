@@ -70,8 +70,8 @@ def _enclose(points: np.ndarray, keys: np.ndarray, weights: np.ndarray) -> None:
     for axis in range(_CORNERS):
         step = _HASH_SUM - _HASH[axis] * _CORNERS
         for i in range(_CHUNK):
-            corner = np.uint64(_CORNERS - 1 - rank[axis, i])
-            keys[corner, i], weights[corner, i] = step, rest[axis, i]
+            place = np.uint64(_CORNERS - 1 - rank[axis, i])
+            keys[place, i], weights[place, i] = step, rest[axis, i]
     previous = np.zeros(_CHUNK, np.float32)
     for corner in range(_CORNERS):
         for i in range(_CHUNK):

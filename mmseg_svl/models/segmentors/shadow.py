@@ -83,7 +83,7 @@ class ShadowSegmentor(EncoderDecoder):
         logits, maps = head.explain(features)[:2] if isinstance(head, ShadowHead) else (head(features), {})
         logits = logits.float() - math.log(head.threshold / (1 - head.threshold))
         # Hard regions would hide a NaN, and a sigmoid an infinity. Times 0, both give NaN.
-        fault = sum((x.float() * 0).flatten(1).sum(1) for x in (logits, *maps.values())).view(-1, 1, 1, 1)
+        fault = sum((x.float() * 0).sum((1, 2, 3), keepdim=True) for x in (logits, *maps.values()))
         return (logits + fault).sigmoid(), {name: x.float().sigmoid() for name, x in maps.items()}
 
     def upright_probabilities(self, inputs: Tensor, samples: list[SegDataSample]) -> list[Probabilities]:
