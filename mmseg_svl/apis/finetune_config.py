@@ -4,6 +4,7 @@ import hashlib
 import sys
 import zlib
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -94,7 +95,8 @@ def _recipe(job: TrainingJob) -> Config:
     )
     config.model, config.load_from = job.start.segmentor_config(), str(job.out / "start.pth")
     config.optim_wrapper.optimizer.lr *= _RATE_FROM_MODEL
-    for step in (*config.train_dataloader.dataset.pipeline, *config.test_pipeline, *config.tta_pipeline):
+    pipelines = [config[f"{stage}_dataloader"].dataset.pipeline for stage in ("train", "test")]
+    for step in chain(*pipelines, config.get("test_pipeline", []), config.get("tta_pipeline", [])):
         if step.type == "PillowResize":
             step.update(size=spec.preprocessing.size, interpolation=spec.preprocessing.interpolation)
     return config
@@ -117,7 +119,8 @@ def make_config(job: TrainingJob, data: Data) -> Config:
     passes = _PASSES * len(data.train) // config.train_dataloader.batch_size
     _scale_schedule(config, job.steps or min(max(passes, _MIN_STEPS), _MAX_STEPS))
     config.train_dataloader.dataset = data.train_set | {"pipeline": config.train_dataloader.dataset.pipeline}
-    config.val_dataloader.dataset = config.test_dataloader.dataset = data.val_set | {"pipeline": config.test_pipeline}
+    val_set = data.val_set | {"pipeline": config.test_dataloader.dataset.pipeline}
+    config.val_dataloader.dataset = config.test_dataloader.dataset = val_set
     config.default_hooks.feature_cache.folder = str(job.out / "feature_cache")
     config.work_dir, config.log_level = str(job.out / "run"), "WARNING"
 

@@ -69,6 +69,8 @@ class ModelFolder:
         file, folder = self.path / name, self.path.resolve()
         if not file.is_file():
             raise UserError(f"{self.path} is not a whole model folder: it has no {name}. Pickles are not read.")
+        if self.path == BUNDLED:  # some installers link a package's files to their own store
+            return file
         # The Hub's cache links a snapshot's files to its blobs.
         from_hub = folder.parent.name == "snapshots" and "blobs" in file.resolve().parts
         if file.resolve().parent != folder and not (from_hub and file.resolve().is_relative_to(folder.parents[2])):

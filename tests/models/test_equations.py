@@ -113,6 +113,8 @@ def test_a_batch_of_one_label_has_a_finite_loss(label):
 def test_each_of_the_papers_regions_takes_its_own_branch():
     scores, dark = grid(1.0, -1, 1, -1, 1, -1), grid(1, 1, 0, 0, 1, 1).bool()
     dasa = DASA(levels=1)
+    for merge in dasa.merge.values():
+        torch.nn.init.normal_(merge.weight)
     analysis = dasa(Context([torch.randn(2, 32, 1, 3)], [torch.randn(2, 32, 1, 3)], scores), dark)
     maps = {name: branch.maps for name, branch in analysis.branches.items()} | {"non_dark": scores}
     owners = ["intersection", "difference", "non_dark", "non_dark", "intersection", "difference"]

@@ -16,7 +16,7 @@ def test_the_tables_cover_every_ablation():
 
 def test_a_row_keeps_its_change_on_another_base():
     two_streams = reproduce.row_config("dark_region", "table5_intensity_50", "open", None).model.decode_head
-    assert (two_streams.backbone.name, two_streams.recommender.threshold) == ("resnet18.a1_in1k", 50)
+    assert (two_streams.backbone.name, two_streams.recommender.threshold) == ("resnet50.a1_in1k", 50)
     assert reproduce.row_config("svl", "table2_3_local", "istd", None).test_dataloader.dataset.type == "ISTDDataset"
 
 

@@ -21,13 +21,16 @@ class FiveLevelCNN(StrictLoading):
         name: The architecture and the tag of its weights, such as `resnext101_32x8d.tv_in1k`.
         weights: `"hub"` for that tag's weights, a local file, or None to start from random ones.
             They are read when training starts. A checkpoint holds the whole backbone.
+        norm_eval: Keep the pretrained batch-norm statistics, which suits small batches.
     """
 
-    def __init__(self, name: str, weights: str | None = "hub", allow_partial: bool = False) -> None:
+    def __init__(
+        self, name: str, weights: str | None = "hub", norm_eval: bool = False, allow_partial: bool = False
+    ) -> None:
         super().__init__()
         if name.split(".")[0] not in timm.list_models(module="resnet"):
             raise UserError(f"{name!r} is not one of timm's ResNets or ResNeXts. Wrap other backbones in WithPixels.")
-        self.name, self.weights, self.allow_partial = name, weights, allow_partial
+        self.name, self.weights, self.norm_eval, self.allow_partial = name, weights, norm_eval, allow_partial
         self.net = timm.create_model(name, features_only=True).to(memory_format=torch.channels_last)
 
     def init_weights(self) -> None:
@@ -39,6 +42,11 @@ class FiveLevelCNN(StrictLoading):
                 trained = timm.create_model(self.name, True, pretrained_cfg_overlay=source)
             self.net.load_state_dict({k: v for k, v in trained.state_dict().items() if not k.startswith("fc.")})
         self._is_init = True
+
+    def train(self, mode: bool = True) -> "FiveLevelCNN":
+        super().train(mode)
+        self.net.train(mode and not self.norm_eval)
+        return self
 
     def forward(self, pixels: Tensor) -> Features:
         pixels = pixels.contiguous(memory_format=torch.channels_last)

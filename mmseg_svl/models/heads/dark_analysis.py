@@ -20,6 +20,14 @@ class Analysis(NamedTuple):
     branches: dict[str, Branch]
 
 
+class LevelMerge(nn.Conv2d):
+    """Starts as the mean of the levels' logits. A random start inverts some, and a short run never undoes that."""
+
+    def __init__(self, levels: int) -> None:
+        super().__init__(levels, 1, 1, bias=False)
+        nn.init.constant_(self.weight, 1 / levels)
+
+
 class LocalShadowDetector(nn.Module):
     def __init__(self) -> None:
         super().__init__()
@@ -49,7 +57,7 @@ class DASA(nn.Module):
         self.detectors = nn.ModuleDict(
             {name: nn.ModuleList(LocalShadowDetector() for _ in range(levels)) for name in self.names}
         )
-        self.merge = nn.ModuleDict({name: conv(levels, 1) for name in (*self.names, "non_dark")})
+        self.merge = nn.ModuleDict({name: LevelMerge(levels) for name in (*self.names, "non_dark")})
 
     def regions(self, dark: Tensor, shadow: Tensor) -> list[Tensor]:
         """One region for each of `names`, from the recommended regions E and the context network's mask S."""

@@ -12,8 +12,7 @@ from mmseg_svl.errors import UserError
 from mmseg_svl.models.features import pixels_of
 from mmseg_svl.models.heads.base import ShadowHead, build_part
 from mmseg_svl.models.heads.context import SequentialContext
-from mmseg_svl.models.heads.dark_analysis import Branch
-from mmseg_svl.models.layers import conv
+from mmseg_svl.models.heads.dark_analysis import Branch, LevelMerge
 from mmseg_svl.models.losses import WeightedBCELoss
 
 _DRR = {"type": "DRR"}
@@ -102,7 +101,7 @@ class TwoStreamHead(_RecommendingHead):
         super().__init__([], recommender, **options)
         self.backbones = ModuleList(MODELS.build(backbone) for _ in range(2))
         self.contexts = nn.ModuleList(SequentialContext(stream_channels) for _ in range(2))
-        self.merge = conv(len(stream_channels) - 1, 1)
+        self.merge = LevelMerge(len(stream_channels) - 1)
         self.to(memory_format=torch.channels_last)
 
     def run(self, features: Sequence[Tensor]) -> DarkRegionOutput:
