@@ -10,7 +10,7 @@ train_dataloader = dict(batch_size=8, dataset=dict(pipeline=_base_.train_pipelin
 val_dataloader = test_dataloader = dict(dataset=dict(pipeline=_base_.test_pipeline))
 model = dict(
     backbone=dict(name="resnet50.a1_in1k", norm_eval=True),
-    # The released code's weights: with those of equations 3 and 4, DASA misses more shadow than it mends.
+    # The released code's weights: equations 3 and 4 weigh the intersection's classes about equally, and miss shadow.
     decode_head=dict(loss_region=dict(type="ReleasedRegionBCELoss"), loss_decode=dict(shadow_weight=1.1)),
     test_cfg=dict(crf=False),
 )

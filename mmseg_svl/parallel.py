@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+MAX_WORKERS = 16
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -15,12 +16,16 @@ def usable_cores() -> int:
 
 
 def thread_map(
-    function: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None, ahead: int = 1
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    workers: int | None = None,
+    ahead: int = 1,
+    start: Callable[[], None] | None = None,
 ) -> Iterator[Result]:
     """An ordered map that, unlike `Executor.map`, holds only `ahead` items per thread in memory."""
-    workers = workers or min(usable_cores(), 16)
+    workers = workers or min(usable_cores(), MAX_WORKERS)
     pending: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(workers) as pool:
+    with ThreadPoolExecutor(workers, initializer=start) as pool:
         for item in items:
             pending.append(pool.submit(function, item))
             if len(pending) > workers * ahead:

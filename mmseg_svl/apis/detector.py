@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from itertools import islice
+from functools import cached_property, partial
+from itertools import chain, islice
 from typing import Any, NamedTuple, overload
 
 import numpy as np
+import torch
 
 from mmseg_svl.apis.model_folder import INT8, ModelFolder
 from mmseg_svl.apis.model_spec import ModelSpec
@@ -17,7 +18,7 @@ from mmseg_svl.imaging.images import ImageSource, read_image, resize
 from mmseg_svl.imaging.masks import CUT
 from mmseg_svl.imaging.postprocess import restore
 from mmseg_svl.imaging.tiles import check_tile, predict_in_tiles
-from mmseg_svl.parallel import thread_map
+from mmseg_svl.parallel import MAX_WORKERS, thread_map
 from mmseg_svl.storage import StrPath
 
 _GPU_BATCH = 8
@@ -113,14 +114,29 @@ class ShadowDetector:
         rgb = read_image(images)
         if tile and max(rgb.shape[:2]) > tile:
             return ShadowResult(rgb, predict_in_tiles(rgb, tile, lambda row: (r.levels for r in self(row))))
-        return _or_raise(self._finish(next(self._run([self._prepare(rgb)]))))
+        return _or_raise(self._detect(rgb))
 
     def stream(self, images: Iterable[ImageSource]) -> Iterator[ShadowResult | UserError]:
         """Results in order, with an error in place of each image that fails. Only a few are in memory at a time.
 
-        Threads read the next images and refine the last ones while the network runs.
+        Threads read the next images and refine the last ones while the network runs. On a CPU, each core takes whole
+        images instead, which is faster than sharing every layer.
         """
-        return thread_map(self._finish, self._run(thread_map(self._prepare, images)))
+        remaining, cores = iter(images), torch.get_num_threads()
+        first = list(islice(remaining, cores))
+        images = chain(first, remaining)
+        on_cpu = isinstance(self.runtime, TorchRuntime) and self.runtime.device.type == "cpu"
+        if not (on_cpu and self.batch_size == 1 and len(first) == cores):
+            yield from thread_map(self._finish, self._run(thread_map(self._prepare, images)))
+            return
+        workers = min(cores, MAX_WORKERS)
+        try:
+            yield from thread_map(self._detect, images, workers, start=partial(_use_threads, cores // workers))
+        finally:
+            torch.set_num_threads(cores)
+
+    def _detect(self, source: ImageSource) -> ShadowResult | UserError:
+        return self._finish(next(self._run([self._prepare(source)])))
 
     def _prepare(self, source: ImageSource) -> _Work | UserError:
         try:
@@ -150,3 +166,9 @@ def _or_raise(outcome: ShadowResult | UserError) -> ShadowResult:
     if isinstance(outcome, UserError):
         raise outcome
     return outcome
+
+
+def _use_threads(count: int) -> None:
+    """For the calling thread. torch sets a thread up at its first use, which would undo an earlier setting."""
+    torch.get_num_threads()
+    torch.set_num_threads(count)
