@@ -18,16 +18,6 @@ def _crop(image: np.ndarray, mask: np.ndarray, random: np.random.Generator) -> t
     return image[window], mask[window]
 
 
-def _lit_crop(image: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The largest square with no shadow in it, or the whole image if that square is tiny."""
-    clearance = cv2.distanceTransform(np.pad(mask == 0, 1).view(np.uint8), cv2.DIST_C, 3)[1:-1, 1:-1]
-    centre, radius = np.unravel_index(clearance.argmax(), mask.shape), int(0.95 * clearance.max()) - 1
-    if radius < min(mask.shape) / 10:
-        return image, mask
-    window = tuple(slice(middle - radius, middle + radius) for middle in centre)
-    return image[window], mask[window]
-
-
 def _expose(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Another gamma, exposure and white balance."""
     gamma, gain = np.exp(random.uniform(-0.3, 0.3)), np.exp(random.uniform(-0.25, 0.2) + random.uniform(-0.06, 0.06, 3))
@@ -45,22 +35,16 @@ class ShadowViews(BaseTransform):
         views: How many views an image has.
         distractors: The share of those other views that get a border or a dark object, which are not shadow.
         negatives: The share of draws that give a generated picture with no shadow in place of the image.
-        lit_crops: The share of draws that give a part of the image that has no shadow.
     """
 
-    def __init__(
-        self, views: int = 6, distractors: float = 0.0, negatives: float = 0.0, lit_crops: float = 0.0
-    ) -> None:
-        self.views, self.distractors, self.negatives, self.lit_crops = views, distractors, negatives, lit_crops
+    def __init__(self, views: int = 6, distractors: float = 0.0, negatives: float = 0.0) -> None:
+        self.views, self.distractors, self.negatives = views, distractors, negatives
 
     def transform(self, results: dict) -> dict:
         image, mask = results["img"], results["gt_seg_map"]
-        draw = np.random.rand()
-        view = self.views if draw < self.negatives + self.lit_crops else np.random.randint(self.views)
+        view = self.views if np.random.rand() < self.negatives else np.random.randint(self.views)
         random = np.random.default_rng([zlib.crc32(results["name"].encode(errors="replace")), view])
-        if draw < self.lit_crops:
-            image, mask = _lit_crop(image, mask)
-        elif view == self.views:
+        if view == self.views:
             image = shadow_free_picture(random)[..., ::-1]
             mask = np.zeros(image.shape[:2], np.uint8)
         elif view >= 2:

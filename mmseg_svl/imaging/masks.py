@@ -31,12 +31,12 @@ def _middle_classes(levels: np.ndarray, counts: np.ndarray, values: np.ndarray) 
 
 def settle_mask(levels: np.ndarray, path: StrPath) -> np.ndarray:
     """Return `levels` itself if it is a 0/255 mask, soft or not, and a rescaled copy if it holds two other labels."""
+    if not cv2.countNonZero(cv2.inRange(levels, np.array(1), np.array(254))):
+        return levels
     counts = np.array(Image.fromarray(levels).histogram())
     values = np.flatnonzero(counts)
     low, high = int(values[0]), int(values[-1])
     if len(values) <= 2:
-        if set(values) <= {0, 255}:
-            return levels
         # One level is shadow unless it is 0. Of two, the higher is, unless they differ by noise in white.
         background = low if len(values) == 2 and low < 255 - _NOISE else 0
         return (levels > background) * np.uint8(255)

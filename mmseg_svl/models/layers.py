@@ -77,6 +77,22 @@ class Linear(nn.Linear):
         return rows.to_dense().view(*x.shape[:-1], -1)
 
 
+class Pointwise(nn.Conv2d):
+    """A 1×1 convolution as a matrix product, which is faster on a CPU, above all backwards."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not x.is_cpu or torch.compiler.is_compiling() or _onednn_is_faster():
+            return super().forward(x)
+        return F.linear(x.permute(0, 2, 3, 1), self.weight.flatten(1), self.bias).permute(0, 3, 1, 2)
+
+
+def use_fast_convolutions(model: nn.Module) -> None:
+    model.to(memory_format=torch.channels_last)
+    for layer in model.modules():
+        if type(layer) is nn.Conv2d and layer.kernel_size == layer.stride == (1, 1) and layer.groups == 1:
+            layer.__class__ = Pointwise
+
+
 def fold_batch_norms(model: nn.Module) -> None:
     """Merge each batch norm into the convolution before it, in place. The model can then only predict."""
     for parent in list(model.modules()):
@@ -85,6 +101,6 @@ def fold_batch_norms(model: nn.Module) -> None:
             continue
         children = list(parent.named_children())
         for (conv_name, first), (norm_name, second) in zip(children, children[1:]):
-            if type(first) in (nn.Conv2d, NarrowGroupConv) and type(second) is nn.BatchNorm2d:
+            if type(first) in (nn.Conv2d, NarrowGroupConv, Pointwise) and type(second) is nn.BatchNorm2d:
                 setattr(parent, conv_name, nn.utils.fuse_conv_bn_eval(first, second))
                 setattr(parent, norm_name, nn.Identity())

@@ -69,12 +69,6 @@ def test_views_repeat_and_keep_masks_on_their_images():
         assert not view["gt_seg_map"].any() or view["img"][view["gt_seg_map"] > 0].mean() < view["img"].mean() * 1.1
 
 
-def test_a_lit_crop_has_no_shadow():
-    image, mask = shadow_scene(np.random.default_rng(0), (80, 120))
-    crop = ShadowViews(lit_crops=1)({"img": image, "gt_seg_map": mask.view(np.uint8), "name": "x"})
-    assert crop["gt_seg_map"].size > 16**2 and not crop["gt_seg_map"].any()
-
-
 def test_the_batch_is_a_total(monkeypatch):
     monkeypatch.setattr(samplers, "get_world_size", lambda: 4)
     assert next(iter(TotalBatchSampler(range(9), 16))) == [0, 1, 2, 3]
