@@ -66,10 +66,9 @@ def export_model(
             from mmseg_svl.apis.onnx_export import OnnxExporter
 
             exporter = OnnxExporter(model.spec, model.segmentor, samples)
-            findings.append(exporter.write(folder / ONNX))
+            if onnx:
+                findings.append(exporter.write(folder / ONNX))
             if int8:
-                findings.append(exporter.write_int8(folder / ONNX, folder / INT8))
+                findings.append(exporter.write_int8(folder / INT8))
                 write_text(folder / SPEC, replace(ModelFolder(folder).spec(), runtime="int8").to_json())
-            if not onnx:
-                (folder / ONNX).unlink()
     return findings

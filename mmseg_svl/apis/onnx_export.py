@@ -6,11 +6,10 @@ from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
-import onnx
 import torch
-from onnxruntime.quantization import QuantType, quantize_dynamic
 
 from mmseg_svl.apis.model_spec import ModelSpec
+from mmseg_svl.apis.quantisation import level_activations, quantise
 from mmseg_svl.apis.runtimes import INPUT, OUTPUT, OnnxRuntime, TorchRuntime
 from mmseg_svl.errors import UserError
 from mmseg_svl.imaging.folders import list_images
@@ -65,21 +64,14 @@ class OnnxExporter:
             raise UserError(f"The ONNX file disagrees with torch, by up to {errors.max():.3g}. Nothing was written.")
         return f"ONNX: probabilities are within {errors.max():.1e} of torch's on {len(self.images)} photographs."
 
-    def write_int8(self, source: Path, file: Path) -> str:
-        """Weights of matrix products as integers, scaled for each channel; activations are scaled as they come."""
+    def write_int8(self, file: Path) -> str:
+        """It changes the network, so it comes last."""
         if not self.is_frozen:
             raise UserError("--int8 speeds up a ViT's matrix products, and this model has no ViT.")
-        model = onnx.load(source)
-        del model.graph.value_info[:]  # the quantiser infers shapes again, and trips over these
-        vectors = {tensor.name for tensor in model.graph.initializer if len(tensor.dims) == 1}
-        scores = [node.name for node in model.graph.node if node.op_type == "MatMul" and node.input[1] in vectors]
-        logging.disable(logging.WARNING)
-        try:
-            # Without reduce_range, the sums overflow on processors that lack VNNI.
-            options = {"per_channel": True, "reduce_range": True, "weight_type": QuantType.QInt8}
-            quantize_dynamic(model, file, ["MatMul"], nodes_to_exclude=scores, **options)
-        finally:
-            logging.disable(logging.NOTSET)
+        # On half of the photographs, so that the check also sees others.
+        level_activations(self.runtime.network, lambda: [self.runtime(image[None]) for image in self.images[::2]])
+        self.write(file)
+        quantise(file)
         agreement = np.mean((OnnxRuntime(file)(self.images)[OUTPUT] > 0.5) == (self.expected > 0.5))
         finding = f"int8: masks agree with float32's on {agreement:.2%} of the pixels of {len(self.images)} photographs"
         if agreement < MIN_INT8_AGREEMENT:

@@ -1,5 +1,8 @@
 """The bundled model, which needs its backbone from the Hub."""
 
+import json
+from dataclasses import replace
+
 import huggingface_hub
 import numpy as np
 import pytest
@@ -26,7 +29,7 @@ def test_it_is_small_and_is_what_its_config_makes():
         ModelSpec.from_config(Config.fromfile(config_folder() / "svl_detail_bundled.py")),
         ModelFolder.open(),
     )
-    assert made.to_json().split('"backbone": null')[0] in bundled.spec().to_json()
+    assert json.loads(made.to_json()) == json.loads(replace(bundled.spec(), backbone=None).to_json())
     assert sum(file.stat().st_size for file in BUNDLED.iterdir()) < 5e6
 
 
