@@ -22,7 +22,8 @@ def test_a_row_keeps_its_change_on_another_base():
 
 def test_a_table_is_printed_and_a_rerun_trains_nothing(weights, tmp_path, monkeypatch, capsys):
     jobs, launch = [], reproduce._launch
-    monkeypatch.setattr(reproduce, "row_config", lambda *given: tiny.config("svl_sbu.py", weights, tmp_path))
+    file = tiny.saved(tiny.config("svl_sbu.py", weights, tmp_path), tmp_path / "config.py")
+    monkeypatch.setattr(reproduce, "row_config", lambda *given: tiny.Config.fromfile(file))
     monkeypatch.setattr(reproduce, "_launch", lambda job, *rest: jobs.append(job) or launch(job, *rest))
     monkeypatch.setattr(sys, "argv", f"reproduce.py svl-4 --rows T0 --seeds 1 --work-dir {tmp_path}".split())
     reproduce.main()
