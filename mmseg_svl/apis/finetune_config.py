@@ -122,7 +122,7 @@ def make_config(job: TrainingJob, data: Data) -> Config:
     val_set = data.val_set | {"pipeline": config.test_dataloader.dataset.pipeline}
     config.val_dataloader.dataset = config.test_dataloader.dataset = val_set
     config.default_hooks.feature_cache.folder = str(job.out / "feature_cache")
-    config.work_dir, config.log_level = str(job.out / "run"), "WARNING"
+    config.work_dir, config.log_level = str(job.out / "run"), "ERROR"
 
     files = [file for pair in (*data.train, *data.val) for file in (pair.image, pair.mask)]
     inputs = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
