@@ -6,6 +6,7 @@ import socket
 import string
 import subprocess
 import sys
+import sysconfig
 import uuid
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from mmseg_svl.apis.model_spec import edit_parts
 from mmseg_svl.storage import config_folder
 
 ROOT = Path(__file__).parents[1]
+COMMAND = Path(sysconfig.get_path("scripts"), "mmseg-svl")
 WIDTH, SIZE = 32, 64
 LAYOUTS = [
     ("SBU/SBUTrain4KRecoveredSmall/ShadowImages", "SBU/SBUTrain4KRecoveredSmall/ShadowMasks", "train"),

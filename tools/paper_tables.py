@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from mmseg_svl.evaluation.tables import HARD_FIGURES
+
 
 class Column(NamedTuple):
     title: str
@@ -17,8 +19,7 @@ class PaperTable(NamedTuple):
 
 
 _SBU, _UCF, _ISTD = Column("SBU", "sbu", "SBU"), Column("UCF", "sbu", "UCF"), Column("ISTD", "istd", "ISTD")
-_HARD = {"Hard BER": "ber", "D20 BER": "d20_ber", "D20 FPR": "d20_fpr", "D20 precision": "d20_precision"}
-_MERGED_HARD = [Column(title, "sbu", "SBU + UCF", key) for title, key in _HARD.items()]
+_MERGED_HARD = [Column(title, "sbu", "SBU + UCF", key) for title, key in HARD_FIGURES.items()]
 
 TABLES = {
     "svl-1": PaperTable("svl", [_SBU, _UCF, _ISTD], {"SVL": ("table2_6_crf", [2.43, 5.69, 0.91])}),

@@ -17,8 +17,9 @@ from paper_tables import TABLES, Column, PaperTable, on_open_data
 
 from mmseg_svl.datasets.datasets import data_folder
 from mmseg_svl.engine.launch import read_config
-from mmseg_svl.evaluation.tables import Table, figure
+from mmseg_svl.evaluation.tables import figure
 from mmseg_svl.storage import config_folder, write_text
+from mmseg_svl.tables import Table
 
 Results = dict[str, dict[str, Any]]  # a summary for each data set
 

@@ -14,7 +14,7 @@ from mmseg_svl.apis.model_spec import ModelSpec
 from mmseg_svl.apis.runtimes import OUTPUT, OnnxRuntime, TorchRuntime, pick_device
 from mmseg_svl.errors import UserError
 from mmseg_svl.imaging import drawing
-from mmseg_svl.imaging.images import ImageSource, read_image, resize
+from mmseg_svl.imaging.images import ImageSource, read_image
 from mmseg_svl.imaging.masks import CUT
 from mmseg_svl.imaging.postprocess import restore
 from mmseg_svl.imaging.tiles import check_tile, predict_in_tiles
@@ -143,8 +143,7 @@ class ShadowDetector:
             rgb = read_image(source)
         except UserError as error:
             return error
-        height, width = self.spec.preprocessing.size
-        return _Work(rgb, resize(rgb, (height, width), self.spec.preprocessing.interpolation), {})
+        return _Work(rgb, self.spec.preprocessing.resize(rgb), {})
 
     def _run(self, prepared: Iterable[_Work | UserError]) -> Iterator[_Work | UserError]:
         remaining = iter(prepared)

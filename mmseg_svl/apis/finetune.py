@@ -17,7 +17,7 @@ from mmseg_svl.apis.export import load_checkpoint
 from mmseg_svl.apis.finetune_config import Data, TrainingJob, make_config, split_data
 from mmseg_svl.apis.model_card import model_card
 from mmseg_svl.apis.model_folder import ModelFolder, write_model
-from mmseg_svl.engine.launch import use_mixed_precision
+from mmseg_svl.engine.precision import use_mixed_precision
 from mmseg_svl.errors import UserError
 from mmseg_svl.evaluation.folders import Comparison, Method
 from mmseg_svl.evaluation.protocols import find_protocol

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from mmengine.config import Config
 
-from mmseg_svl.apis.check_data import DataReport, check_data
 from mmseg_svl.apis.model_folder import ModelFolder
 from mmseg_svl.engine.launch import read_config
 from mmseg_svl.errors import UserError, name_some
+from mmseg_svl.imaging.check_data import DataReport, check_data
 from mmseg_svl.imaging.folders import Pair
 from mmseg_svl.storage import config_folder
 

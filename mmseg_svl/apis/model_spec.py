@@ -7,11 +7,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from mmengine.config import Config
 from mmseg.registry import MODELS
 
 from mmseg_svl.errors import UserError, first_line
-from mmseg_svl.models.segmentors.shadow import PostProcessing
+from mmseg_svl.imaging.images import resize
+from mmseg_svl.imaging.postprocess import PostProcessing
 
 FORMAT_VERSION = 1
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(?<!\.pth)(?<!\.pt)")
@@ -72,6 +74,9 @@ class Preprocessing:
         sides_fit = len(self.size) == 2 and all(isinstance(side, int) and 0 < side <= _MAX_SIDE for side in self.size)
         if not sides_fit or not len(self.mean) == len(self.std) == 3:
             raise UserError(f"preprocessing takes two sides of up to {_MAX_SIDE} pixels, three means and three stds")
+
+    def resize(self, rgb: np.ndarray) -> np.ndarray:
+        return resize(rgb, (self.size[0], self.size[1]), self.interpolation)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from mmseg_svl.apis.quantisation import level_activations, quantise
 from mmseg_svl.apis.runtimes import INPUT, OUTPUT, OnnxRuntime, TorchRuntime
 from mmseg_svl.errors import UserError
 from mmseg_svl.imaging.folders import list_images
-from mmseg_svl.imaging.images import read_image, resize
+from mmseg_svl.imaging.images import read_image
 from mmseg_svl.models.backbones import FrozenViT
 from mmseg_svl.models.segmentors import ShadowSegmentor
 from mmseg_svl.storage import StrPath
@@ -38,10 +38,7 @@ class OnnxExporter:
         if self.is_frozen:
             # The exporter saves only the weights of registered modules.
             segmentor.backbone._modules["vit"], segmentor.backbone.precision = segmentor.backbone.vit, "float32"
-        height, width = spec.preprocessing.size
-        self.images = np.stack(
-            [resize(x, (height, width), spec.preprocessing.interpolation) for x in _photographs(samples)]
-        )
+        self.images = np.stack([spec.preprocessing.resize(rgb) for rgb in _photographs(samples)])
         outputs = [self.runtime(image[None]) for image in self.images]
         self.names, self.expected = list(outputs[0]), np.concatenate([output[OUTPUT] for output in outputs])
 

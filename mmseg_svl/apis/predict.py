@@ -15,11 +15,11 @@ from mmseg_svl.apis.journal import KINDS, Entry, Journal, output_name
 from mmseg_svl.apis.model_folder import ModelFolder
 from mmseg_svl.apis.output_plan import TABLE, plan_outputs
 from mmseg_svl.errors import UserError
-from mmseg_svl.evaluation.tables import csv_text, to_csv
 from mmseg_svl.imaging.images import upright_shape, write_image
 from mmseg_svl.imaging.tiles import check_tile
 from mmseg_svl.parallel import thread_map
 from mmseg_svl.storage import StrPath, write_text
+from mmseg_svl.tables import csv_text, to_csv
 from mmseg_svl.version import __version__
 
 _ALONE_FROM = 25_000_000  # pixels from which images are handled one at a time, to bound memory

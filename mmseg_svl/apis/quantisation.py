@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from onnxruntime.quantization import QuantType, quantize_dynamic
 from torch import Tensor, nn
 
-from mmseg_svl.models.layers import Linear
+from mmseg_svl.models.fast_layers import Linear
 
 
 def _token_peaks(x: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from mmseg_svl.errors import UserError, first_line
-from mmseg_svl.models.layers import fold_batch_norms
+from mmseg_svl.models.fast_layers import fold_batch_norms
 from mmseg_svl.models.segmentors import ShadowSegmentor
 from mmseg_svl.parallel import usable_cores
 

@@ -1,4 +1,4 @@
-"""What each command calls and prints. Each returns its exit status."""
+"""What each command calls and prints. Each returns its exit status, and imports `apis` only if it runs a model."""
 
 import sys
 import tempfile
@@ -6,18 +6,12 @@ from argparse import Namespace
 from functools import partial
 from pathlib import Path
 
-from mmseg_svl.apis import check_data as checking
-from mmseg_svl.apis.convert import convert_checkpoint
-from mmseg_svl.apis.detector import ShadowDetector
-from mmseg_svl.apis.export import export_model
-from mmseg_svl.apis.finetune import train_model
-from mmseg_svl.apis.finetune_config import TrainingJob
-from mmseg_svl.apis.model_folder import ModelFolder
-from mmseg_svl.apis.predict import predict_files
 from mmseg_svl.evaluation.folders import compare_folders
 from mmseg_svl.evaluation.report import FORMATS, format_results, write_report
-from mmseg_svl.evaluation.tables import printable, results_table
+from mmseg_svl.evaluation.tables import results_table
+from mmseg_svl.imaging import check_data as checking
 from mmseg_svl.storage import config_folder, write_text
+from mmseg_svl.tables import printable
 
 
 def complain(kind: str, message: object) -> None:
@@ -26,6 +20,10 @@ def complain(kind: str, message: object) -> None:
 
 def predict(given: Namespace) -> int:
     """Write a shadow mask for each image."""
+    from mmseg_svl.apis.detector import ShadowDetector
+    from mmseg_svl.apis.model_folder import ModelFolder
+    from mmseg_svl.apis.predict import predict_files
+
     outcome = predict_files(
         given.inputs,
         given.out,
@@ -46,6 +44,10 @@ def predict(given: Namespace) -> int:
 
 def train(given: Namespace) -> int:
     """Train a model on a folder of images and a folder of masks."""
+    from mmseg_svl.apis.finetune import train_model
+    from mmseg_svl.apis.finetune_config import TrainingJob
+    from mmseg_svl.apis.model_folder import ModelFolder
+
     start = given.start and ModelFolder.open(given.start, given.backbone)
     results = train_model(
         TrainingJob(
@@ -86,6 +88,8 @@ def check_data(given: Namespace) -> int:
 
 def export(given: Namespace) -> int:
     """Make a model folder, with ONNX files if they are wanted."""
+    from mmseg_svl.apis.export import export_model
+
     findings = export_model(given.source, given.out, given.onnx, given.int8, given.samples, given.backbone)
     print(*findings, f"Model: {given.out}", sep="\n")
     return 0
@@ -93,6 +97,8 @@ def export(given: Namespace) -> int:
 
 def convert(given: Namespace) -> int:
     """Make a model folder from a checkpoint that the dark-region authors published."""
+    from mmseg_svl.apis.convert import convert_checkpoint
+
     convert_checkpoint(given.checkpoint, given.out)
     print(f"Model: {given.out}")
     return 0

@@ -2,7 +2,8 @@
 
 from mmseg_svl.engine.cache_hook import FeatureCacheHook
 from mmseg_svl.engine.checkpoints import AtomicCheckpointHook
-from mmseg_svl.engine.loops import Bfloat16OptimWrapper, ShadowTrainLoop, ShadowValLoop
+from mmseg_svl.engine.loops import ShadowTrainLoop, ShadowValLoop
+from mmseg_svl.engine.precision import Bfloat16OptimWrapper
 from mmseg_svl.engine.runner import ShadowRunner
 from mmseg_svl.engine.visualization import ShadowVisualizationHook
 

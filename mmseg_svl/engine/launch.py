@@ -7,11 +7,11 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-import torch
 import torch.distributed as dist
 from mmengine.config import Config, DictAction
 from mmseg.registry import RUNNERS
 
+from mmseg_svl.engine.precision import use_mixed_precision
 from mmseg_svl.errors import UserError, explain
 
 
@@ -21,17 +21,6 @@ def read_config(path: str | Path, options: dict | None = None) -> Config:
     config = Config.fromfile(path)
     config.merge_from_dict(options or {})
     return config
-
-
-def use_mixed_precision(config: Config) -> None:
-    """bfloat16 where the device has it. An older GPU gets mmengine's float16, and an older CPU stays in float32."""
-    if config.optim_wrapper.get("type", "OptimWrapper") != "OptimWrapper":
-        return
-    if torch.cuda.is_available():
-        has_bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
-        config.optim_wrapper.type = "Bfloat16OptimWrapper" if has_bfloat16 else "AmpOptimWrapper"
-    elif any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16")):
-        config.optim_wrapper.type = "Bfloat16OptimWrapper"
 
 
 def _parser(description: str) -> argparse.ArgumentParser:

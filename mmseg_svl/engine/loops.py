@@ -1,16 +1,13 @@
-"""mmengine's loops and optimiser wrapper, mended."""
+"""mmengine's loops, mended."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
 from mmengine.dist import broadcast
-from mmengine.optim import OptimWrapper
 from mmengine.runner import IterBasedTrainLoop, Runner, ValLoop
 from mmengine.runner.loops import _InfiniteDataloaderIterator
-from mmseg.registry import LOOPS, OPTIM_WRAPPERS
+from mmseg.registry import LOOPS
 
 from mmseg_svl.errors import UserError
 
@@ -60,13 +57,3 @@ class ShadowValLoop(ValLoop):
         for buffer in self.runner.model.buffers():
             broadcast(buffer)
         return super().run()
-
-
-@OPTIM_WRAPPERS.register_module()
-class Bfloat16OptimWrapper(OptimWrapper):
-    """Mixed precision on any device. bfloat16 needs no loss scaling, and mmengine's wrapper refuses a CPU."""
-
-    @contextmanager
-    def optim_context(self, model: torch.nn.Module) -> Iterator[None]:
-        with super().optim_context(model), torch.autocast(next(model.parameters()).device.type, torch.bfloat16):
-            yield

@@ -1,9 +1,11 @@
 """From the network's probability to one at the photograph's size. Testing and predicting both end here."""
 
 import math
+from dataclasses import dataclass, fields
 
 import numpy as np
 
+from mmseg_svl.errors import UserError
 from mmseg_svl.imaging.crf import dense_crf
 from mmseg_svl.imaging.images import Shape, resize
 
@@ -27,3 +29,30 @@ def restore_with_crf(
     scale = 1 if height * width <= _EXACT_UP_TO else math.sqrt(shape[0] * shape[1] / _RECIPE_PIXELS)
     refined = dense_crf(resize(rgb, shape), restore(probability, shape, interpolation), backend, scale)
     return resize(refined, (height, width))
+
+
+@dataclass(frozen=True)
+class PostProcessing:
+    """The keys of `test_cfg`."""
+
+    crf: bool = False
+    crf_backend: str = "numba"
+    interpolation: str = "bilinear"
+
+    @staticmethod
+    def of(test_cfg: dict | None) -> "PostProcessing":
+        options = {key: value for key, value in (test_cfg or {}).items() if (key, value) != ("mode", "whole")}
+        known = [field.name for field in fields(PostProcessing)]
+        if unknown := options.keys() - set(known):
+            raise UserError(f"ShadowSegmentor's test_cfg takes {', '.join(known)}, not {', '.join(sorted(unknown))}.")
+        return PostProcessing(**options)
+
+    def __call__(self, probability: np.ndarray, shape: Shape, rgb: np.ndarray | None) -> np.ndarray:
+        """The 8-bit probability at the image's size."""
+        if not np.isfinite(probability).all():
+            raise UserError("The model's output is not finite. Its weights may be damaged, or it ran in float16.")
+        if not self.crf:
+            return restore(probability, shape, self.interpolation)
+        if rgb is None:
+            raise UserError("The CRF needs the original pixels. End the test pipeline with PackShadowInputs.")
+        return restore_with_crf(probability, rgb, self.interpolation, self.crf_backend)

@@ -1,13 +1,9 @@
 """Small layers that several parts share."""
 
 from collections.abc import Sequence
-from functools import cache
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-
-_ORDERED_MODULES = ("timm.models.resnet", "timm.models._features")
 
 
 def resize_to(x: Tensor, size: Sequence[int]) -> Tensor:
@@ -27,80 +23,7 @@ def conv_bn_relu(inputs: int, outputs: int, kernel: int = 1, **options: int) -> 
     return [conv(inputs, outputs, kernel, **options), *bn_relu(outputs)]
 
 
-def weigh_channels(x: Tensor, weights: Tensor) -> Tensor:
-    """A 1×1 convolution to one channel. torch's own gives a gradient in a memory layout that slows all before it."""
-    return (x.permute(0, 2, 3, 1) @ weights.flatten()).unsqueeze(1)
-
-
-class Score(nn.Conv2d):
-    def __init__(self, inputs: int, bias: bool = False) -> None:
-        super().__init__(inputs, 1, 1, bias=bias)
-
-    def forward(self, x: Tensor) -> Tensor:
-        logits = weigh_channels(x, self.weight)
-        return logits if self.bias is None else logits + self.bias
-
-
-class NarrowGroupConv(nn.Conv2d):
-    """A grouped convolution that runs `merged` groups as one, padded with zeros. Narrow groups have no fast kernel."""
-
-    def __init__(self, inputs: int, outputs: int, kernel: int, groups: int, merged: int) -> None:
-        super().__init__(inputs, outputs, kernel, padding=kernel // 2, groups=groups, bias=False)
-        place = F.one_hot(torch.arange(outputs) // (outputs // groups) % merged, merged)
-        self.register_buffer("place", place.float(), persistent=False)
-
-    def forward(self, x: Tensor) -> Tensor:
-        weight = (self.weight[:, None] * self.place[..., None, None, None]).flatten(1, 2)
-        return F.conv2d(x, weight, self.bias, padding=self.padding, groups=self.groups // self.place.shape[1])
-
-
 def normed_tokens(level: Tensor) -> Tensor:
     """B×D×H×W to B×H×W×D, after a layer norm with no parameters."""
     tokens = level.permute(0, 2, 3, 1)
     return F.layer_norm(tokens, tokens.shape[-1:], eps=1e-5)
-
-
-@cache
-def _onednn_is_faster() -> bool:
-    cpu = torch.cpu.get_capabilities()
-    return torch.backends.mkldnn.is_available() and "AMD" in cpu.get("cpu_name", "") and cpu.get("avx512_f", False)
-
-
-class Linear(nn.Linear):
-    """`nn.Linear`, through oneDNN on AMD processors with AVX-512, which torch's default (MKL) leaves unused."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        plain = torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu") or x.dtype != torch.float32
-        if plain or not x.is_cpu or not _onednn_is_faster():
-            return super().forward(x)
-        rows = F.linear(x.reshape(-1, self.in_features).to_mkldnn(), self.weight, self.bias)
-        return rows.to_dense().view(*x.shape[:-1], -1)
-
-
-class Pointwise(nn.Conv2d):
-    """A 1×1 convolution as a matrix product, which is faster on a CPU, above all backwards."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        if not x.is_cpu or torch.compiler.is_compiling() or _onednn_is_faster():
-            return super().forward(x)
-        return F.linear(x.permute(0, 2, 3, 1), self.weight.flatten(1), self.bias).permute(0, 3, 1, 2)
-
-
-def use_fast_convolutions(model: nn.Module) -> None:
-    model.to(memory_format=torch.channels_last)
-    for layer in model.modules():
-        if type(layer) is nn.Conv2d and layer.kernel_size == layer.stride == (1, 1) and layer.groups == 1:
-            layer.__class__ = Pointwise
-
-
-def fold_batch_norms(model: nn.Module) -> None:
-    """Merge each batch norm into the convolution before it, in place. The model can then only predict."""
-    for parent in list(model.modules()):
-        # Only these are known to run their layers in the order of declaration.
-        if not (isinstance(parent, nn.Sequential) or type(parent).__module__ in _ORDERED_MODULES):
-            continue
-        children = list(parent.named_children())
-        for (conv_name, first), (norm_name, second) in zip(children, children[1:]):
-            if type(first) in (nn.Conv2d, NarrowGroupConv, Pointwise) and type(second) is nn.BatchNorm2d:
-                setattr(parent, conv_name, nn.utils.fuse_conv_bn_eval(first, second))
-                setattr(parent, norm_name, nn.Identity())

@@ -1,6 +1,5 @@
 import json
 import signal
-import sys
 import time
 
 import tiny
@@ -21,7 +20,7 @@ def test_a_killed_run_resumes_and_ends_with_a_model_a_card_and_a_report(weights,
         tmp_path / "out",
     )
     command = ["train", *pairs(data), "--out", out, "--config", recipe, "--steps", 30]
-    process = tiny.start(sys.executable, "-m", "mmseg_svl", *command)
+    process = tiny.start(tiny.COMMAND, *command)
     while not (out / "run/last_checkpoint").exists() and process.poll() is None:
         time.sleep(0.01)
     process.send_signal(signal.SIGKILL)

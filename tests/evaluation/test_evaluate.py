@@ -79,3 +79,11 @@ def test_names_stay_text_in_every_format(val, tmp_path, cli):
 def test_a_set_with_no_shadow_has_an_undefined_error(tmp_path, cli):
     write_image(tmp_path / "masks/x.png", np.zeros((4, 4), bool))
     assert "undefined" in cli("evaluate", tmp_path / "masks", "--masks", tmp_path / "masks", "--report", tmp_path / "r")
+
+
+@pytest.mark.parametrize("verb", ["evaluate", "check-data"])
+def test_commands_that_run_no_model_load_no_torch(verb, val, tmp_path):
+    own = [val / "masks"] if verb == "evaluate" else ["--sheet", tmp_path / "sheet.jpg"]
+    folders = ["--images", val / "images", "--masks", val / "masks"]
+    imports = tiny.run(tiny.COMMAND, verb, *own, *folders, PYTHONPROFILEIMPORTTIME="1")
+    assert " numpy\n" in imports and " torch\n" not in imports

@@ -6,8 +6,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mmseg_svl.evaluation import BERMetric
 from mmseg_svl.evaluation.counts import count_image, percentile
+from mmseg_svl.evaluation.metric import BERMetric
 from mmseg_svl.evaluation.protocols import PROTOCOLS
 from mmseg_svl.evaluation.scores import hard_subset, summarise
 from mmseg_svl.imaging.folders import pair_folders

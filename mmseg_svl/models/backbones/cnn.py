@@ -9,8 +9,8 @@ from mmseg.registry import MODELS
 from torch import Tensor
 
 from mmseg_svl.errors import UserError
+from mmseg_svl.models.fast_layers import use_fast_convolutions
 from mmseg_svl.models.features import Features
-from mmseg_svl.models.layers import use_fast_convolutions
 from mmseg_svl.models.loading import StrictLoading, fetching
 
 

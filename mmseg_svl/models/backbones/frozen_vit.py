@@ -12,8 +12,9 @@ from torch import Tensor, nn
 
 from mmseg_svl.errors import UserError
 from mmseg_svl.models.backbones.vit_sources import ViT, load_vit
+from mmseg_svl.models.fast_layers import Linear
 from mmseg_svl.models.features import IMAGENET_MEAN, IMAGENET_STD, Features, per_channel, unnormalise
-from mmseg_svl.models.layers import Linear, resize_to
+from mmseg_svl.models.layers import resize_to
 
 Encoder = Callable[[Tensor], list[Tensor]]
 

@@ -11,8 +11,9 @@ from mmseg.registry import MODELS
 from torch import Tensor, nn
 
 from mmseg_svl.errors import UserError
+from mmseg_svl.models.fast_layers import Linear
 from mmseg_svl.models.heads.base import build_part
-from mmseg_svl.models.layers import Linear, resize_to
+from mmseg_svl.models.layers import resize_to
 
 _EPS = 1e-6
 

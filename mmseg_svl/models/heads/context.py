@@ -8,7 +8,8 @@ from mmseg.registry import MODELS
 from torch import Tensor, nn
 
 from mmseg_svl.errors import UserError
-from mmseg_svl.models.layers import Score, conv, conv_bn_relu, resize_to
+from mmseg_svl.models.fast_layers import Score
+from mmseg_svl.models.layers import conv, conv_bn_relu, resize_to
 
 WIDTH = 32
 _REDUCTION_WIDTHS = (64, 128, 256, 512, 512)

@@ -6,8 +6,9 @@ import torch
 from mmseg.registry import MODELS
 from torch import Tensor, nn
 
+from mmseg_svl.models.fast_layers import NarrowGroupConv, Score, weigh_channels
 from mmseg_svl.models.heads.context import WIDTH, Context
-from mmseg_svl.models.layers import NarrowGroupConv, Score, bn_relu, conv, resize_to, weigh_channels
+from mmseg_svl.models.layers import bn_relu, conv, resize_to
 
 
 class Branch(NamedTuple):

@@ -3,8 +3,9 @@
 from mmseg.registry import MODELS
 from torch import Tensor, nn
 
+from mmseg_svl.models.fast_layers import Score
 from mmseg_svl.models.features import per_channel, unnormalise
-from mmseg_svl.models.layers import Score, conv_bn_relu
+from mmseg_svl.models.layers import conv_bn_relu
 
 
 @MODELS.register_module()

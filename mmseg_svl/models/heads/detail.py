@@ -8,9 +8,10 @@ import torch.nn.functional as F
 from mmseg.registry import MODELS
 from torch import Tensor, nn
 
+from mmseg_svl.models.fast_layers import Linear, Score
 from mmseg_svl.models.features import pixels_of, unnormalise
 from mmseg_svl.models.heads.base import Prediction, ShadowHead
-from mmseg_svl.models.layers import Linear, Score, conv, conv_bn_relu, normed_tokens, resize_to
+from mmseg_svl.models.layers import conv, conv_bn_relu, normed_tokens, resize_to
 
 _BLACK = 0.03  # keeps the logarithm of sensor noise from dominating
 _POOL = 8

@@ -7,10 +7,11 @@ import torch
 from mmseg.registry import MODELS
 from torch import Tensor, nn
 
+from mmseg_svl.models.fast_layers import Score
 from mmseg_svl.models.features import cls_of
 from mmseg_svl.models.heads.base import ShadowHead, build_part
 from mmseg_svl.models.heads.consistency import Scores
-from mmseg_svl.models.layers import Score, normed_tokens, resize_to
+from mmseg_svl.models.layers import normed_tokens, resize_to
 
 _SKIP_CHANNELS = 16
 _RATIO_LOSS = {"type": "ShadowRatioLoss"}

@@ -1,7 +1,6 @@
 """mmseg's encoder–decoder, with the papers' post-processing."""
 
 import math
-from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,41 +13,13 @@ from mmseg.structures import SegDataSample
 from torch import Tensor
 
 from mmseg_svl.errors import UserError
-from mmseg_svl.imaging.images import Shape
 from mmseg_svl.imaging.masks import CUT
-from mmseg_svl.imaging.postprocess import restore, restore_with_crf
+from mmseg_svl.imaging.postprocess import PostProcessing, restore
 from mmseg_svl.models.backbones import FrozenViT
 from mmseg_svl.models.features import IMAGENET_MEAN, IMAGENET_STD
 from mmseg_svl.models.heads import ShadowHead
 from mmseg_svl.models.layers import resize_to
 from mmseg_svl.parallel import thread_map
-
-
-@dataclass(frozen=True)
-class PostProcessing:
-    """The keys of `test_cfg`."""
-
-    crf: bool = False
-    crf_backend: str = "numba"
-    interpolation: str = "bilinear"
-
-    @staticmethod
-    def of(test_cfg: dict | None) -> "PostProcessing":
-        options = {key: value for key, value in (test_cfg or {}).items() if (key, value) != ("mode", "whole")}
-        known = [field.name for field in fields(PostProcessing)]
-        if unknown := options.keys() - set(known):
-            raise UserError(f"ShadowSegmentor's test_cfg takes {', '.join(known)}, not {', '.join(sorted(unknown))}.")
-        return PostProcessing(**options)
-
-    def __call__(self, probability: np.ndarray, shape: Shape, rgb: np.ndarray | None) -> np.ndarray:
-        """The 8-bit probability at the image's size."""
-        if not np.isfinite(probability).all():
-            raise UserError("The model's output is not finite. Its weights may be damaged, or it ran in float16.")
-        if not self.crf:
-            return restore(probability, shape, self.interpolation)
-        if rgb is None:
-            raise UserError("The CRF needs the original pixels. End the test pipeline with PackShadowInputs.")
-        return restore_with_crf(probability, rgb, self.interpolation, self.crf_backend)
 
 
 class Probabilities(NamedTuple):
