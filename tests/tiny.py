@@ -82,7 +82,7 @@ def config(name, weights, work_dir, steps=2):
             part["stream_channels"] = [64, 64, 128, 256, 512]
         elif kind == "TextReference":
             name = f"local-dir:{weights / 'clip'}" if part["library"] == "open_clip" else str(weights / "bert")
-            part.update(name=name, pretrained=None, width=WIDTH)
+            part.update(name=name, width=WIDTH)
         elif kind == "PillowResize":
             part["size"] = SIZE
         return part | ({"num_workers": 0} if "num_workers" in part else {})

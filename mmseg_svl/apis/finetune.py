@@ -18,6 +18,7 @@ from mmseg_svl.apis.finetune_config import Data, TrainingJob, make_config, split
 from mmseg_svl.apis.model_card import model_card
 from mmseg_svl.apis.model_folder import ModelFolder, write_model
 from mmseg_svl.engine.precision import use_mixed_precision
+from mmseg_svl.engine.runner import LATEST
 from mmseg_svl.errors import UserError
 from mmseg_svl.evaluation.folders import Comparison, Method
 from mmseg_svl.evaluation.protocols import find_protocol
@@ -56,8 +57,7 @@ def _claim(job: TrainingJob, config: Config) -> None:
 def _train(config: Config) -> Path:
     """Train or resume, and return the checkpoint that did best in validation."""
     work = Path(config.work_dir)
-    if (work / "last_checkpoint").exists():
-        config.resume, config.load_from = True, None
+    config.resume = LATEST
     use_mixed_precision(config)
     runner = RUNNERS.build(config)
     runner.register_hook(_Progress())

@@ -64,9 +64,11 @@ class AtomicCheckpointHook(CheckpointHook):
             return
         if self.last_ckpt is not None:
             write_text(Path(runner.work_dir, "last_checkpoint"), self.last_ckpt)
-        for path in [*map(Path, backend.doomed), saver.work_dir / "last_checkpoint"]:
-            if path not in saver.saved:
+        for path in map(Path, backend.doomed):
+            # After a resume in another folder, the "previous best" is still the first run's own.
+            if path not in saver.saved and path.parent == saver.saved[0].parent:
                 path.unlink(missing_ok=True)
+        (saver.work_dir / "last_checkpoint").unlink(missing_ok=True)
         with suppress(OSError):
             saver.work_dir.rmdir()
 

@@ -12,6 +12,7 @@ from mmengine.config import Config, DictAction
 from mmseg.registry import RUNNERS
 
 from mmseg_svl.engine.precision import use_mixed_precision
+from mmseg_svl.engine.runner import LATEST
 from mmseg_svl.errors import UserError, explain
 
 
@@ -58,10 +59,9 @@ def train() -> None:
     arguments = parser.parse_args()
 
     def adjust(config: Config) -> None:
-        config.resume = arguments.resume or config.get("resume", False)
-        named = "load_from" in (arguments.cfg_options or {})
-        if arguments.resume and not named and Path(config.work_dir, "last_checkpoint").exists():
-            config.load_from = None  # a fine-tuning config's starting point, which mmengine would resume from
+        if arguments.resume:
+            # A config's own load_from is where fine-tuning starts. mmengine would resume from it.
+            config.resume = True if "load_from" in (arguments.cfg_options or {}) else LATEST
         if arguments.amp:
             use_mixed_precision(config)
 

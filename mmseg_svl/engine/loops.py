@@ -21,6 +21,11 @@ class _ResumingIterator:
             dataloader.batch_sampler.skip(finished)
         self.batches = _InfiniteDataloaderIterator(dataloader)
 
+    def skip_iter(self, steps: int) -> None:
+        """The onedl fork's loop replays with one call."""
+        for _ in range(steps):
+            next(self)
+
     def __next__(self) -> Any:
         self.replays -= 1
         return None if self.replays >= 0 else next(self.batches)

@@ -11,13 +11,15 @@ from mmseg.registry import HOOKS
 from mmseg.structures import SegDataSample
 
 from mmseg_svl.imaging.drawing import contact_sheet, dark_error_map, error_map, heat_map, overlay
-from mmseg_svl.imaging.images import resize
+from mmseg_svl.imaging.folders import sample_name
+from mmseg_svl.imaging.images import read_image, resize
 from mmseg_svl.imaging.masks import CUT
 
 
 def draw_sample(sample: SegDataSample) -> np.ndarray:
     """The photograph, the prediction, its errors and the head's own maps, side by side."""
-    rgb, mask = sample.ori_rgb, sample.pred_sem_seg.data[0].cpu().numpy() > 0
+    rgb = sample.ori_rgb if "ori_rgb" in sample else read_image(sample.img_path)
+    mask = sample.pred_sem_seg.data[0].cpu().numpy() > 0
     maps = {name: resize(levels, mask.shape) for name, levels in sample.get("head_maps", {}).items()}
     panels = [("photograph", rgb), ("prediction", overlay(rgb, mask))]
     if "gt_levels" in sample:
@@ -38,7 +40,7 @@ class ShadowVisualizationHook(Hook):
     def _draw(self, runner: Runner, stage: str, outputs: Sequence[SegDataSample], step: int) -> None:
         for sample in outputs:
             # A backend makes a file name of it. The escapes keep a/x and a_x apart.
-            name = sample.name.replace("%", "%25").replace("/", "%2F")
+            name = sample_name(sample).replace("%", "%25").replace("/", "%2F")
             picture = draw_sample(sample)
             if self.show:
                 runner.visualizer.show(picture, win_name=name, wait_time=self.wait_time)

@@ -16,6 +16,7 @@ from mmseg_svl.evaluation.counts import ImageCounts, count_image
 from mmseg_svl.evaluation.protocols import find_protocol
 from mmseg_svl.evaluation.scores import summarise
 from mmseg_svl.evaluation.tables import results_table
+from mmseg_svl.imaging.folders import sample_name
 from mmseg_svl.imaging.images import resize, write_image
 from mmseg_svl.imaging.masks import CUT
 from mmseg_svl.storage import write_text
@@ -91,7 +92,7 @@ class BERMetric(BaseMetric):
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         for sample in data_samples:
-            name, prediction = sample.get("name") or Path(sample.get("img_path") or "").stem, _prediction(sample)
+            name, prediction = sample_name(sample), _prediction(sample)
             if self.output_dir:
                 self._write(name, sample, prediction)
             # One result for each image, so that mmengine can drop those that pad the last batch.

@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mmseg_svl.errors import UserError, name_some
 from mmseg_svl.storage import StrPath
@@ -102,3 +102,8 @@ def mask_names(relative_paths: list[Path], taken: Iterable[str] = ()) -> list[st
             claims[name.casefold()] = 1
         names.append(name)
     return names
+
+
+def sample_name(sample: Any) -> str:
+    """The name that our data sets give a sample. mmseg's own give only a path."""
+    return sample.get("name") or Path(sample.get("img_path") or "").stem

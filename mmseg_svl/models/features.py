@@ -23,6 +23,13 @@ class Features(tuple[Tensor, ...]):
         return features
 
 
+def select_levels(features: Sequence[Tensor], indices: Sequence[int]) -> Sequence[Tensor]:
+    maps = [features[index] for index in indices]
+    if not isinstance(features, Features):
+        return maps
+    return Features.of(maps, features.pixels, features.cls and [features.cls[index] for index in indices])
+
+
 def pixels_of(features: Sequence[Tensor]) -> Tensor:
     if not isinstance(features, Features):
         raise UserError(

@@ -1,5 +1,6 @@
 import errno
 import json
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,8 @@ from mmseg.registry import RUNNERS
 
 from mmseg_svl import UserError
 from mmseg_svl.datasets import LoadPhoto
+from mmseg_svl.engine import launch
+from mmseg_svl.imaging.images import write_image
 
 
 class Recorder(Hook):
@@ -91,3 +94,35 @@ def test_ber_and_pictures_reach_tensorboard(name, panels, weights, tmp_path):
     assert tiny.pixels(next(folder.glob("vis_image/*.png"))).shape[1] == 256 * panels
     assert json.loads((folder.parent / "results.json").read_text())[0]["protocol"] == "default"
     assert not list(tmp_path.glob("best_*"))
+
+
+def test_resume_starts_a_fine_tuning_config_and_then_goes_on(trained, checkpoint, tmp_path, monkeypatch):
+    config = tiny.Config(trained.cfg.to_dict() | {"load_from": str(checkpoint), "work_dir": str(tmp_path)})
+    for steps, resumed in ((2, False), (3, True)):
+        config.train_cfg.max_iters, config.experiment_name = steps, f"fine_tuning_{steps}"
+        monkeypatch.setattr(sys, "argv", ["train.py", str(tiny.saved(config, tmp_path / "config.py")), "--resume"])
+        launch.train()
+        assert ("resumed epoch: 0, iter: 2" in max(tmp_path.glob("*/*.log")).read_text()) == resumed
+        assert (tmp_path / f"iter_{steps}.pth").exists() and tiny.results(tmp_path)["ber"] < 25
+
+
+def test_resuming_in_another_folder_deletes_nothing_in_the_first(weights, tmp_path):
+    tiny.train(tiny.config("svl_detail_open.py", weights, tmp_path / "first", steps=1))
+    before = sorted((tmp_path / "first").glob("*.pth"))
+    config = tiny.config("svl_detail_open.py", weights, tmp_path / "second", steps=25)
+    config.update(resume=True, load_from=str(tmp_path / "first/iter_1.pth"), param_scheduler=None)
+    tiny.train(config)
+    assert list((tmp_path / "second").glob("best_*")) and sorted((tmp_path / "first").glob("*.pth")) == before
+
+
+def test_our_configs_run_on_mmsegs_own_data_set_and_packing(weights, data, tmp_path):
+    for file in (data / "shadows/val/masks").iterdir():
+        write_image(tmp_path / "labels" / file.name, tiny.pixels(file) // 255)
+    folders = {"img_path": str(data / "shadows/val/images"), "seg_map_path": str(tmp_path / "labels")}
+    config = tiny.config("svl_detail_open.py", weights, tmp_path)
+    for loader in (config.train_dataloader, config.val_dataloader):
+        middle = loader.dataset.pipeline[2:-1]
+        pipeline = [{"type": "LoadImageFromFile"}, {"type": "LoadAnnotations"}, *middle, {"type": "PackSegInputs"}]
+        loader.dataset = {"type": "BaseSegDataset", "data_prefix": folders, "img_suffix": ".png", "pipeline": pipeline}
+    tiny.train(config)
+    assert tiny.results(tmp_path)["images"] == 7

@@ -49,6 +49,8 @@ def test_normalisation_comes_from_the_weights(weights, tmp_path):
     imagenet = (rgb - per_channel(IMAGENET_MEAN, rgb)) / per_channel(IMAGENET_STD, rgb)
     expected = FrozenViT(str(weights / "dinov3"), (0,))((rgb - per_channel(mean, rgb)) / per_channel(std, rgb))
     torch.testing.assert_close(FrozenViT(str(tmp_path / "satellite"), (0,))(imagenet)[0], expected[0])
+    with pytest.raises(UserError, match="preprocessor_config.json"):
+        FrozenViT(str(shutil.copytree(weights / "dinov3", tmp_path / "dinov3-vitl16-pretrain-sat493m")), (0,))
 
 
 def test_training_changes_the_head_and_not_the_backbone(weights, tmp_path):
@@ -138,3 +140,12 @@ def test_a_head_says_what_a_backbone_lacks():
     ):
         with pytest.raises(UserError, match=fix):
             MODELS.build(head)(levels)
+
+
+def test_in_index_picks_maps_with_their_tokens(weights):
+    text, image = {"type": "LearnedReference", "width": 4}, torch.randn(1, 3, 32, 32)
+    options = {"type": "SVLHead", "in_channels": [tiny.WIDTH] * 2, "consistency": {"text": text}}
+    picking, plain = MODELS.build(options | {"in_index": [0, 2]}), MODELS.build(options)
+    picking.load_state_dict(plain.state_dict())
+    many, few = (FrozenViT(str(weights / "dinov3"), blocks)(image) for blocks in ((0, 1, 2), (0, 2)))
+    assert torch.equal(picking(many), plain(few))

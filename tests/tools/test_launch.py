@@ -71,6 +71,23 @@ def test_two_nodes_end_when_a_rank_is_killed_and_then_resume(weights, tmp_path):
     assert tiny.results(tmp_path / "0")["images"] == 7 and not list((tmp_path / "1").glob("*.pth"))
 
 
+@pytest.mark.parametrize(
+    ("launcher", "variables"),
+    [
+        ("slurm", ("SLURM_PROCID", "SLURM_NTASKS", "SLURM_LOCALID")),
+        ("mpi", ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK")),
+    ],
+)
+def test_other_launchers_with_synchronised_batch_norm(launcher, variables, weights, tmp_path):
+    config = tiny.config("svl_detail_open.py", weights, tmp_path)
+    head = {"in_channels": tiny.WIDTH, "channels": 8, "num_classes": 2, "norm_cfg": {"type": "SyncBN"}}
+    config.model.auxiliary_head = {"type": "FCNHead"} | head
+    command = [sys.executable, "tools/train.py", tiny.saved(config, tmp_path / "config.py"), "--launcher", launcher]
+    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": tiny.free_port()}
+    ranks = [tiny.start(*command, **shared, **dict(zip(variables, (rank, "2", rank)))) for rank in "01"]
+    assert "2 on each of 2" in list(map(tiny.finish, ranks))[0] and tiny.results(tmp_path)["images"] == 7
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 def test_nccl_with_mixed_precision(weights, tmp_path):
     file = tiny.saved(tiny.config("svl_open.py", weights, tmp_path), tmp_path / "config.py")

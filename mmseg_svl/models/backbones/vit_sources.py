@@ -54,6 +54,8 @@ class TransformersViT(ViT):
                 raise UserError(f"{name} lacks weights, such as {min(report['missing_keys'])}.")
             file = cached_file(name, "preprocessor_config.json", _raise_exceptions_for_missing_entries=False)
             processor = json.loads(Path(file).read_bytes()) if file else {}
+        if not processor and "sat493m" in name:
+            raise UserError(f"{name} needs its preprocessor_config.json: satellite weights have their own mean.")
         self.mean, self.std = processor.get("image_mean", IMAGENET_MEAN), processor.get("image_std", IMAGENET_STD)
         self.patch_size, self.width, self.settings = config.patch_size, config.hidden_size, config.to_json_string()
         del self._blocks()[depth:]

@@ -9,6 +9,7 @@ from mmseg.registry import MODELS
 from torch import Tensor
 
 from mmseg_svl.errors import UserError
+from mmseg_svl.models.features import select_levels
 from mmseg_svl.models.layers import resize_to
 from mmseg_svl.models.loading import StrictLoading
 
@@ -23,6 +24,7 @@ class ShadowHead(StrictLoading, BaseDecodeHead):
 
     Args:
         in_channels: The channels of each of the backbone's maps.
+        in_index: Which of the backbone's maps those are. The default is all of them.
         loss_decode: The loss of the final map. The default is `WeightedBCELoss`.
         threshold: The probability above which a pixel is shadow.
         allow_partial: Accept a checkpoint with missing, extra or reshaped weights.
@@ -31,6 +33,7 @@ class ShadowHead(StrictLoading, BaseDecodeHead):
     def __init__(
         self,
         in_channels: Sequence[int],
+        in_index: Sequence[int] | None = None,
         loss_decode: dict | None = None,
         threshold: float = 0.5,
         ignore_index: int = 255,
@@ -41,7 +44,7 @@ class ShadowHead(StrictLoading, BaseDecodeHead):
             raise UserError(f"{type(self).__name__} takes num_classes=2, and a threshold between 0 and 1.")
         super().__init__(
             in_channels=list(in_channels),
-            in_index=list(range(len(in_channels))),
+            in_index=list(in_index or range(len(in_channels))),
             input_transform="multiple_select",
             channels=1,
             num_classes=2,
@@ -53,7 +56,7 @@ class ShadowHead(StrictLoading, BaseDecodeHead):
             init_cfg=None,
         )
         del self.conv_seg  # DDP refuses parameters that get no gradient
-        self.allow_partial = allow_partial
+        self.takes_all, self.allow_partial = in_index is None, allow_partial
 
     def run(self, features: Sequence[Tensor]) -> Any:
         """The head's output: a named tuple with at least the fields of `Prediction`."""
@@ -65,6 +68,7 @@ class ShadowHead(StrictLoading, BaseDecodeHead):
 
     def explain(self, features: Sequence[Tensor]) -> Any:
         """`run`, once the features are known to fit."""
+        features = features if self.takes_all else select_levels(features, self.in_index)
         channels = [level.shape[1] for level in features]
         if channels != self.in_channels:
             raise UserError(

@@ -10,8 +10,9 @@ from mmseg_svl.models.loading import fetching
 def _open_clip(name: str, pretrained: str | None, prompts: list[str]) -> Tensor:
     import open_clip
 
-    if pretrained == "openai" and not name.endswith("-quickgelu"):
-        raise UserError(f"OpenAI's CLIP weights need QuickGELU. Name the text encoder '{name}-quickgelu'.")
+    # open_clip only warns, and gives other embeddings.
+    if open_clip.get_pretrained_cfg(name, pretrained or "").get("quick_gelu") and not name.endswith("-quickgelu"):
+        raise UserError(f"The {pretrained} weights need QuickGELU. Name the text encoder '{name}-quickgelu'.")
     with fetching(f"{name} {pretrained or ''}".strip()):
         model = open_clip.create_model(name, pretrained, require_pretrained=True).eval()
         tokenizer = open_clip.get_tokenizer(name)
