@@ -72,8 +72,11 @@ class Preprocessing:
 
     def __post_init__(self) -> None:
         sides_fit = len(self.size) == 2 and all(isinstance(side, int) and 0 < side <= _MAX_SIDE for side in self.size)
-        if not sides_fit or not len(self.mean) == len(self.std) == 3:
-            raise UserError(f"preprocessing takes two sides of up to {_MAX_SIDE} pixels, three means and three stds")
+        numbers = all(isinstance(value, int | float) for value in (*self.mean, *self.std))
+        if not (sides_fit and numbers and len(self.mean) == len(self.std) == 3):
+            raise UserError(
+                f"preprocessing takes two whole sides of up to {_MAX_SIDE}, and three numbers as mean and std"
+            )
 
     def resize(self, rgb: np.ndarray) -> np.ndarray:
         return resize(rgb, (self.size[0], self.size[1]), self.interpolation)

@@ -1,5 +1,7 @@
 """What each command calls and prints. Each returns its exit status, and imports `apis` only if it runs a model."""
 
+import gc
+import importlib
 import sys
 import tempfile
 from argparse import Namespace
@@ -18,8 +20,18 @@ def complain(kind: str, message: object) -> None:
     print(f"{kind}:", "\n".join(map(printable, str(message).split("\n"))), file=sys.stderr)
 
 
+def _load_mmseg() -> None:
+    """Its objects all stay, so collecting among them only costs time: a quarter of the import's."""
+    if "mmseg_svl.components" not in sys.modules:
+        gc.disable()
+        importlib.import_module("mmseg_svl.components")
+        gc.freeze()
+        gc.enable()
+
+
 def predict(given: Namespace) -> int:
     """Write a shadow mask for each image."""
+    _load_mmseg()
     from mmseg_svl.apis.detector import ShadowDetector
     from mmseg_svl.apis.model_folder import ModelFolder
     from mmseg_svl.apis.predict import predict_files
@@ -44,6 +56,7 @@ def predict(given: Namespace) -> int:
 
 def train(given: Namespace) -> int:
     """Train a model on a folder of images and a folder of masks."""
+    _load_mmseg()
     from mmseg_svl.apis.finetune import train_model
     from mmseg_svl.apis.finetune_config import TrainingJob
     from mmseg_svl.apis.model_folder import ModelFolder
@@ -88,6 +101,7 @@ def check_data(given: Namespace) -> int:
 
 def export(given: Namespace) -> int:
     """Make a model folder, with ONNX files if they are wanted."""
+    _load_mmseg()
     from mmseg_svl.apis.export import export_model
 
     findings = export_model(given.source, given.out, given.onnx, given.int8, given.samples, given.backbone)
@@ -97,6 +111,7 @@ def export(given: Namespace) -> int:
 
 def convert(given: Namespace) -> int:
     """Make a model folder from a checkpoint that the dark-region authors published."""
+    _load_mmseg()
     from mmseg_svl.apis.convert import convert_checkpoint
 
     convert_checkpoint(given.checkpoint, given.out)

@@ -7,6 +7,7 @@ import numpy as np
 from mmcv.transforms import BaseTransform
 from mmseg.registry import TRANSFORMS
 
+from mmseg_svl.imaging.folders import sample_name
 from mmseg_svl.imaging.synthetic import add_border, add_dark_object, shadow_free_picture
 
 
@@ -15,6 +16,16 @@ def _crop(image: np.ndarray, mask: np.ndarray, random: np.random.Generator) -> t
     sides = [max(1, int(side * min(1, share))) for side, share in zip(mask.shape, (scale / aspect, scale * aspect))]
     starts = [random.integers(whole - side + 1) for whole, side in zip(mask.shape, sides)]
     window = tuple(slice(start, start + side) for start, side in zip(starts, sides))
+    return image[window], mask[window]
+
+
+def _lit_crop(image: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The largest square with no shadow in it, or the whole image if that square is tiny."""
+    clearance = cv2.distanceTransform(np.pad(mask == 0, 1).view(np.uint8), cv2.DIST_C, 3)[1:-1, 1:-1]
+    centre, radius = np.unravel_index(clearance.argmax(), mask.shape), int(0.95 * clearance.max()) - 1
+    if radius < min(mask.shape) / 10:
+        return image, mask
+    window = tuple(slice(middle - radius, middle + radius) for middle in centre)
     return image[window], mask[window]
 
 
@@ -35,16 +46,24 @@ class ShadowViews(BaseTransform):
         views: How many views an image has.
         distractors: The share of those other views that get a border or a dark object, which are not shadow.
         negatives: The share of draws that give a generated picture with no shadow in place of the image.
+        lit_crops: The share of draws that give a part of the image with no shadow. Nearly every photograph in a
+            shadow data set has one, so a model would learn to mark the darkest part of anything.
     """
 
-    def __init__(self, views: int = 6, distractors: float = 0.0, negatives: float = 0.0) -> None:
-        self.views, self.distractors, self.negatives = views, distractors, negatives
+    def __init__(
+        self, views: int = 6, distractors: float = 0.0, negatives: float = 0.0, lit_crops: float = 0.0
+    ) -> None:
+        self.views, self.distractors, self.negatives, self.lit_crops = views, distractors, negatives, lit_crops
 
     def transform(self, results: dict) -> dict:
         image, mask = results["img"], results["gt_seg_map"]
-        view = self.views if np.random.rand() < self.negatives else np.random.randint(self.views)
-        random = np.random.default_rng([zlib.crc32(results["name"].encode(errors="replace")), view])
-        if view == self.views:
+        draw = np.random.rand()
+        view = self.views if draw < self.lit_crops + self.negatives else np.random.randint(self.views)
+        random = np.random.default_rng([zlib.crc32(sample_name(results).encode(errors="replace")), view])
+        if draw < self.lit_crops:
+            image, mask = _lit_crop(image, mask)
+            image = _expose(image, random)
+        elif view == self.views:
             image = shadow_free_picture(random)[..., ::-1]
             mask = np.zeros(image.shape[:2], np.uint8)
         elif view >= 2:

@@ -46,6 +46,7 @@ def edit(folder, path, value):
         ("model.backbone.name", "/tmp/x.pth", "may not name a path"),
         ("model.backbone", {"type": "FiveLevelCNN", "name": "resnet18", "weights": "x.pth"}, "other weights"),
         ("model.decode_head.width", 8, "don't fit"),
+        ("preprocessing.mean", ["n/a", 0, 0], "three numbers"),
         ("format_version", 2, "Upgrade mmseg_svl"),
     ],
 )

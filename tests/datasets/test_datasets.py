@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 import tiny
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from mmengine.dataset import Compose
 from mmseg.registry import DATASETS
 from PIL import Image
@@ -67,6 +69,14 @@ def test_views_repeat_and_keep_masks_on_their_images():
     for view in views:
         assert view["img"].shape[:2] == view["gt_seg_map"].shape
         assert not view["gt_seg_map"].any() or view["img"][view["gt_seg_map"] > 0].mean() < view["img"].mean() * 1.1
+
+
+@given(st.integers(0, 999))
+def test_a_lit_crop_holds_no_shadow(seed):
+    mask = shadow_scene(np.random.default_rng(seed), (60, 90))[1].view(np.uint8)
+    image = np.dstack([200 * (1 - mask)] * 3)
+    view = ShadowViews(lit_crops=1)({"img": image, "gt_seg_map": mask, "name": "x"})
+    assert view["gt_seg_map"].size >= 100 and not view["gt_seg_map"].any() and view["img"].all()
 
 
 def test_the_batch_is_a_total(monkeypatch):
