@@ -125,8 +125,8 @@ class ShadowDetector:
         remaining, cores = iter(images), torch.get_num_threads()
         first = list(islice(remaining, cores))
         images = chain(first, remaining)
-        on_cpu = isinstance(self.runtime, TorchRuntime) and self.runtime.device.type == "cpu"
-        if not (on_cpu and self.batch_size == 1 and len(first) == cores):
+        side_by_side = isinstance(self.runtime, TorchRuntime) and self.runtime.runs_side_by_side
+        if not (side_by_side and self.batch_size == 1 and len(first) == cores):
             yield from thread_map(self._finish, self._run(thread_map(self._prepare, images)))
             return
         workers = min(cores, MAX_WORKERS)

@@ -74,9 +74,7 @@ class Preprocessing:
         sides_fit = len(self.size) == 2 and all(isinstance(side, int) and 0 < side <= _MAX_SIDE for side in self.size)
         numbers = all(isinstance(value, int | float) for value in (*self.mean, *self.std))
         if not (sides_fit and numbers and len(self.mean) == len(self.std) == 3):
-            raise UserError(
-                f"preprocessing takes two whole sides of up to {_MAX_SIDE}, and three numbers as mean and std"
-            )
+            raise UserError(f"size is two whole numbers up to {_MAX_SIDE}, and mean and std are three numbers each")
 
     def resize(self, rgb: np.ndarray) -> np.ndarray:
         return resize(rgb, (self.size[0], self.size[1]), self.interpolation)

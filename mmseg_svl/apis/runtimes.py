@@ -42,6 +42,8 @@ def pick_device(device: str | None) -> torch.device:
 class TorchRuntime:
     def __init__(self, segmentor: ShadowSegmentor, device: torch.device, compile: bool = False) -> None:
         self.network, self.device = Network(segmentor).to(device), device
+        # Under torch.compile, transformers collects the blocks' outputs in a global.
+        self.runs_side_by_side = device.type == "cpu" and not compile
         if compile:
             self.network.compile()
 

@@ -18,7 +18,7 @@ class Features(tuple[Tensor, ...]):
 
     @staticmethod
     def of(maps: Iterable[Tensor], pixels: Tensor, cls: Iterable[Tensor] | None = None) -> "Features":
-        features = Features(maps)
+        features = Features(tuple(maps))  # from a generator, torch.compile would rebuild it empty
         features.pixels, features.cls = pixels, None if cls is None else tuple(cls)
         return features
 

@@ -9,6 +9,7 @@ import time
 import numpy as np
 import pytest
 import tiny
+import torch
 from PIL import Image
 
 from mmseg_svl import ShadowDetector, UserError
@@ -125,6 +126,15 @@ def test_arrays_and_pil_images(detector, tmp_path):
     for wrong in (RGB / 255, RGB.transpose(2, 0, 1)):
         with pytest.raises(UserError, match=r"uint8 and shape \(height, width, 3\)"):
             detector(wrong)
+
+
+def test_compiling_changes_no_mask():
+    folder, photos = tiny.ROOT / "tests/fixtures/version_1", [RGB, RGB[::-1], RGB[:, ::-1]]
+    options = {"model": folder / "model", "backbone": folder / "backbone", "device": "cpu"}
+    with torch.compiler.set_stance(force_backend="eager"):  # traced as ever, but with no C++ to wait for
+        compiled = ShadowDetector.load(**options, compile=True)(photos)
+    for ours, plain in zip(compiled, ShadowDetector.load(**options)(photos)):
+        assert np.abs(ours.probability - plain.probability).max() < 0.01
 
 
 def test_a_killed_run_is_finished_by_the_next(predict, model, detector, tmp_path):
