@@ -81,6 +81,8 @@ def test_weighted_bce_counts_over_the_batch_and_ignores_padding():
     on_shadow, on_others = softplus(-2) + softplus(-0.5), softplus(-1) + softplus(-3) + softplus(1)
     loss = WeightedBCELoss()(LOGITS, grid(1, 0, 1, 0, 0, 255))
     assert loss.item() == pytest.approx((3 / 5 * on_shadow + 2 / 5 * on_others) / 5)
+    fixed = WeightedBCELoss(shadow_share=0.1)(LOGITS, grid(1, 0, 1, 0, 0, 255))
+    assert fixed.item() == pytest.approx((0.9 * on_shadow + 0.1 * on_others) / 5)
 
 
 def test_ratio_loss():
