@@ -79,9 +79,8 @@ def save_as_meta(state, folder):
 
 
 def save_as_timm(state, folder):
-    with torch.device("meta"):
-        net = timm.create_model("vit_large_patch16_dinov3_qkvb")
-    net.to_empty(device="cpu").load_state_dict(checkpoint_filter_fn(state, net))
+    net = timm.create_model("vit_large_patch16_dinov3_qkvb")
+    net.load_state_dict(checkpoint_filter_fn(state, net))
     save_for_hf(net, folder, safe_serialization=True)
     return folder
 
