@@ -13,7 +13,7 @@ from mmseg_svl.errors import UserError
 from mmseg_svl.version import __version__
 
 # Importing mmseg takes seconds, so the command leaves it to those of its verbs that run a model.
-if os.path.basename(sys.argv[0]).removesuffix(".exe") != "mmseg-svl":
+if not sys.argv or os.path.basename(sys.argv[0]).removesuffix(".exe") != "mmseg-svl":
     importlib.import_module("mmseg_svl.components")
 
 if TYPE_CHECKING:
