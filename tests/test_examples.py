@@ -23,9 +23,11 @@ def test_inheriting_configs(name, weights, data, tmp_path):
     assert consistency.maps == ("local",) if name == "variant.py" else "water" in consistency.text.prompts[0]
 
 
-def test_another_size_reaches_every_pipeline():
+def test_another_size_reaches_every_pipeline(weights, tmp_path):
     text = tiny.Config.fromfile(EXAMPLES / "other_size.py").pretty_text
     assert set(re.findall(r"\bsize=(\d+)", text)) == {"392"}
+    tiny.train(tiny.config(EXAMPLES / "other_size.py", weights, tmp_path))
+    assert tiny.results(tmp_path)["images"] == 7
 
 
 @pytest.mark.parametrize(

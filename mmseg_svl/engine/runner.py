@@ -66,8 +66,10 @@ class ShadowRunner(Runner):
 
     def load_or_resume(self) -> None:
         """Load rank 0's checkpoint on every rank. Another node may have no copy of it, or an older one."""
+        if self._has_loaded:
+            return
         path, resumes = _from_rank_0(self._starting_point())
-        if self._has_loaded or path is None:
+        if path is None:
             return
         load = self.resume if resumes else self.load_checkpoint
         if "://" in path:

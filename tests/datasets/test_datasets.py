@@ -73,10 +73,10 @@ def test_views_repeat_and_keep_masks_on_their_images():
 
 @given(st.integers(0, 999))
 def test_a_lit_crop_holds_no_shadow(seed):
-    mask = shadow_scene(np.random.default_rng(seed), (60, 90))[1].view(np.uint8)
+    mask = shadow_scene(np.random.default_rng(seed), (80, 120))[1].view(np.uint8)
     image = np.dstack([200 * (1 - mask)] * 3)
     view = ShadowViews(lit_crops=1)({"img": image, "gt_seg_map": mask, "name": "x"})
-    assert view["gt_seg_map"].size >= 100 and not view["gt_seg_map"].any() and view["img"].all()
+    assert view["gt_seg_map"].size > 16**2 and not view["gt_seg_map"].any() and view["img"].all()
 
 
 def test_the_batch_is_a_total(monkeypatch):

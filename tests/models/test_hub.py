@@ -32,7 +32,7 @@ cnn.init_weights()
 assert cnn.net.conv1.weight.eq(0.5).all()
 
 text = svl.decode_head.consistency.text
-open_clip.factory._MODEL_CONFIGS[text.name] = %s  # the real one would take minutes
+open_clip.factory._MODEL_CONFIGS[text.name] = %s  # the real one is too large for a test
 reference = MODELS.build(text | {"width": %d})
 reference.init_weights()
 assert abs(reference().norm() - 1) < 1e-5
