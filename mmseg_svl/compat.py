@@ -1,6 +1,6 @@
 """Work-arounds for mmseg, mmcv and mmengine. Importing this module makes mmseg importable."""
 
-import importlib
+import importlib.util
 import sys
 import types
 import warnings
@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from mmengine.registry import Registry
+from mmengine.utils.dl_utils import misc
 
 # mmseg imports these from mmcv.ops without a guard, and mmcv-lite has no compiled operators.
 _COMPILED_OPS = ("point_sample", "sigmoid_focal_loss", "CrissCrossAttention", "PSAMask")
@@ -45,8 +46,12 @@ def register_image_loader(registry: Registry, loader: type) -> None:
     registry.register_module(["LoadImageFromFile", "LoadImageFromNDArray", "InferencerLoader"], module=loader)
 
 
+# mmcv_full_available calls pkgutil.find_loader, which Python 3.14 removed. Several modules import it by name.
+misc.pkgutil = types.SimpleNamespace(find_loader=importlib.util.find_spec)
 # DDP compares the strides of a 1×1 kernel's last two axes, which mean nothing.
 warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
+# Python 3.14 has another default, and mmengine sets the one that its configs name.
+warnings.filterwarnings("ignore", "Multi-processing start method")
 # Every decode head sets this off, from inside mmseg.
 warnings.filterwarnings("ignore", "``build_loss`` would be deprecated")
 with warnings.catch_warnings():

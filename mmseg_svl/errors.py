@@ -1,10 +1,25 @@
 """The one error that users can cause."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+# These come from a mistake in a program, ours or a library's, or from the machine.
+_NOT_OF_THE_INPUT = (AssertionError, AttributeError, ImportError, MemoryError, NameError, TypeError)
 
 
 class UserError(ValueError):
     """A mistake in a file, name or setting. The message names it and the fix, and needs no traceback."""
+
+
+@contextmanager
+def refusing(describe: Callable[[Exception], str]) -> Iterator[None]:
+    """For a library call that reads the user's input, and whose errors about it share no base class."""
+    try:
+        yield
+    except (UserError, *_NOT_OF_THE_INPUT):
+        raise
+    except Exception as error:
+        raise UserError(describe(error)) from error
 
 
 def name_some(items: Sequence[object], limit: int = 10, separator: str = ", ") -> str:

@@ -2,5 +2,6 @@
 # Installs the package and its test tools, and runs the tests. Arguments go to pytest.
 source "$(dirname "$0")/environment.sh"
 pip install --quiet --editable '.[dev]'
-pip install --quiet pydensecrf2==1.1 || echo "pydensecrf2 needs a C++ compiler. The tests against it will be skipped."
+python -c 'import pydensecrf.densecrf' 2>/dev/null || tools/install_pydensecrf.sh ||
+    echo "pydensecrf needs a C++ compiler. The comparisons with it can't run."
 pytest -n 2 --dist worksteal "$@"

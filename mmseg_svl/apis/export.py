@@ -10,7 +10,7 @@ from mmengine.config import Config
 from mmseg_svl.apis.model_card import model_card
 from mmseg_svl.apis.model_folder import CARD, INT8, ONNX, SPEC, ModelFolder, build_segmentor, write_model
 from mmseg_svl.apis.model_spec import ModelSpec
-from mmseg_svl.errors import UserError, first_line
+from mmseg_svl.errors import UserError, first_line, refusing
 from mmseg_svl.models.segmentors import ShadowSegmentor
 from mmseg_svl.storage import StrPath, atomic_path, check_unused, write_text
 
@@ -23,14 +23,14 @@ class LoadedModel(NamedTuple):
 
 def load_checkpoint(path: StrPath, backbone: str | None = None) -> LoadedModel:
     """A Runner checkpoint is a pickle, and its config is Python: read only those that you trust."""
-    try:
+    advice = "For the dark-region authors' files, use `mmseg-svl convert`."
+    with refusing(lambda error: f"{path} is not a whole Runner checkpoint ({first_line(error)}). {advice}"):
         checkpoint = torch.load(path, map_location="cpu", weights_only=False)
-        text, weights, steps = checkpoint["meta"]["cfg"], checkpoint["state_dict"], checkpoint["meta"]["iter"]
-    except Exception as error:  # unpickling other bytes can fail in any way
-        raise UserError(
-            f"{path} is not a whole Runner checkpoint ({first_line(error)}). "
-            "For the dark-region authors' files, use `mmseg-svl convert`."
-        ) from error
+    match checkpoint:
+        case {"meta": {"cfg": text, "iter": steps}, "state_dict": weights}:
+            pass
+        case _:
+            raise UserError(f"{path} is not a Runner checkpoint. {advice}")
     config = Config.fromstring(text, ".py")
     if backbone:
         config.model.backbone.name = backbone

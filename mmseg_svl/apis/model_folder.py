@@ -4,17 +4,20 @@ import hashlib
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
+import torch
 from mmengine.config import ConfigDict
 from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import DefaultScope
 from mmseg.registry import MODELS
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
-from torch import Tensor
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
-from mmseg_svl.apis.model_spec import FROZEN_TYPES, HUB_ID, ModelSpec
-from mmseg_svl.errors import UserError, first_line
+from mmseg_svl.apis.model_spec import FROZEN_TYPES, HUB_ID, PARTS, ModelSpec
+from mmseg_svl.errors import UserError, name_some
 from mmseg_svl.models.backbones import FrozenViT
 from mmseg_svl.models.loading import fetching
 from mmseg_svl.models.segmentors import ShadowSegmentor
@@ -45,13 +48,38 @@ def _local_backbone_record(fingerprint: str) -> Path:
     return cache_folder("backbones") / hashlib.sha256(fingerprint.encode()).hexdigest()
 
 
+class _RatesOnCPU(TorchFunctionMode):
+    """mmseg's transformers read their dropout rates from a `linspace`, which on the meta device holds no numbers."""
+
+    def __torch_function__(self, function: Any, types: Any, args: tuple = (), options: dict | None = None) -> Any:
+        return function(*args, **(options or {}) | ({"device": "cpu"} if function is torch.linspace else {}))
+
+
+def _refuse_misfits(own: dict[str, Tensor], weights: dict[str, Tensor]) -> None:
+    shapes, stored = ({k: v.shape for k, v in x.items() if "num_batches_tracked" not in k} for x in (own, weights))
+    if misfits := sorted(key for key in shapes if shapes[key] != stored.get(key)):
+        raise UserError(f"The weights don't fit the model: they lack or reshape {name_some(misfits, 3)}.")
+
+
+def _check_fit(config: dict, weights: dict[str, Tensor]) -> None:
+    """Build the trained parts without memory, so that no size in `model.json` takes more than the weights do."""
+    trained = [key for key in PARTS if key in config and config[key]["type"] not in FROZEN_TYPES]
+    with DefaultScope.overwrite_default_scope("mmseg"), torch.device("meta"), _RatesOnCPU():
+        parts = nn.ModuleDict({key: MODELS.build(ConfigDict(config[key])) for key in trained})
+    _refuse_misfits(parts.state_dict(), weights)
+
+
 def build_segmentor(config: dict, weights: dict[str, Tensor]) -> ShadowSegmentor:
     with DefaultScope.overwrite_default_scope("mmseg"):
         segmentor = revert_sync_batchnorm(MODELS.build(ConfigDict(config)))
-    try:
-        segmentor.load_state_dict({key: value for key, value in weights.items() if "auxiliary_head." not in key})
-    except RuntimeError as error:
-        raise UserError(f"The weights don't fit the model: {' '.join(str(error).split())[:300]}") from error
+    weights, own = (
+        {key: value for key, value in weights.items() if "auxiliary_head." not in key},
+        segmentor.state_dict(),
+    )
+    _refuse_misfits(own, weights)
+    if extra := sorted(weights.keys() - own.keys()):
+        raise UserError(f"The weights don't fit the model, which has no {name_some(extra, 3)}.")
+    segmentor.load_state_dict(weights)
     return segmentor.eval()
 
 
@@ -103,10 +131,9 @@ class ModelFolder:
         return config | {"backbone": config["backbone"] | {"name": name}}
 
     def segmentor(self) -> ShadowSegmentor:
-        try:
-            return build_segmentor(self.segmentor_config(), self.weights())
-        except (TypeError, KeyError, AttributeError, AssertionError) as error:
-            raise UserError(f"{self.path / SPEC} doesn't describe a model that builds: {first_line(error)}") from error
+        config = self.segmentor_config()
+        _check_fit(config, weights := self.weights())
+        return build_segmentor(config, weights)
 
     def identity(self) -> str:
         """Changes whenever the model's predictions may."""

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from mmengine.config import Config
@@ -14,11 +14,13 @@ from mmseg.registry import MODELS
 from mmseg_svl.errors import UserError, first_line
 from mmseg_svl.imaging.images import resize
 from mmseg_svl.imaging.postprocess import PostProcessing
+from mmseg_svl.store.schema import check_arguments
 
 FORMAT_VERSION = 1
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(?<!\.pth)(?<!\.pt)")
 FROZEN_TYPES = ("FrozenViT", "DINOv3")
-_MAX_SIDE = 8192
+PARTS = ("backbone", "neck", "decode_head")
+_MAX_SIDE = 4096
 
 # Of the parts that mmseg and torch register, those whose constructors read no file.
 _STOCK_TYPES = (
@@ -53,14 +55,31 @@ def _refuse_unsafe(part: dict) -> dict:
     if forbidden := [key for key in _FORBIDDEN_KEYS if key in part]:
         raise UserError(f"a model may not use {forbidden[0]!r}")
     if "type" in part and part["type"] not in _STOCK_TYPES:
-        registered = MODELS.module_dict.get(part["type"])
+        registered = MODELS.module_dict.get(str(part["type"]))
         if registered is None or registered.__module__.startswith("mmseg."):
             raise UserError(f"{part['type']!r} is not a part that a model may use. Import the plugin that registers it")
     if part != _for_prediction(part):
         raise UserError("a model may not name other weights or a text encoder")
-    if part.get("type") in FROZEN_TYPES and part.get("name") is not None and not HUB_ID.fullmatch(part["name"]):
+    if part.get("type") in FROZEN_TYPES and part.get("name") is not None and not HUB_ID.fullmatch(str(part["name"])):
         raise UserError(f"the backbone {part['name']!r} is not a Hub id, and a model may not name a path")
     return part
+
+
+def _check_part(part: dict, complete: bool = False) -> dict:
+    if kind := MODELS.module_dict.get(part.get("type")):
+        arguments = {key: value for key, value in part.items() if key != "type"}
+        # A local backbone's name is filled in later.
+        check_arguments(kind, arguments | ({"name": ""} if part["type"] in FROZEN_TYPES else {}), complete)
+    return part
+
+
+def _check_model(model: dict) -> None:
+    if not {"backbone", "decode_head"} <= model.keys() <= set(PARTS):
+        raise UserError("a model has a backbone, a decode_head and perhaps a neck")
+    for key, part in model.items():
+        if not isinstance(part, dict) or "type" not in part:
+            raise UserError(f"its {key} has no type")
+        edit_parts(_check_part(part, complete=True), _check_part)
 
 
 @dataclass(frozen=True)
@@ -71,10 +90,10 @@ class Preprocessing:
     std: list[float]
 
     def __post_init__(self) -> None:
-        sides_fit = len(self.size) == 2 and all(isinstance(side, int) and 0 < side <= _MAX_SIDE for side in self.size)
-        numbers = all(isinstance(value, int | float) for value in (*self.mean, *self.std))
-        if not (sides_fit and numbers and len(self.mean) == len(self.std) == 3):
-            raise UserError(f"size is two whole numbers up to {_MAX_SIDE}, and mean and std are three numbers each")
+        if len(self.size) != 2 or not all(0 < side <= _MAX_SIDE for side in self.size):
+            raise UserError(f"The size is two whole numbers up to {_MAX_SIDE}, not {self.size}.")
+        if not (len(self.mean) == len(self.std) == 3 and min(self.std) > 0):
+            raise UserError("mean and std are three numbers each, and std is positive.")
 
     def resize(self, rgb: np.ndarray) -> np.ndarray:
         return resize(rgb, (self.size[0], self.size[1]), self.interpolation)
@@ -87,7 +106,11 @@ class ModelSpec:
     postprocessing: PostProcessing
     threshold: float = 0.5
     backbone: dict | None = None  # a frozen backbone's name and fingerprint
-    runtime: str = "torch"  # or "int8"
+    runtime: Literal["torch", "int8"] = "torch"
+
+    def __post_init__(self) -> None:
+        if not 0 < self.threshold < 1:
+            raise UserError(f"The threshold lies between 0 and 1, and can't be {self.threshold}.")
 
     @staticmethod
     def from_config(config: Config) -> "ModelSpec":
@@ -98,7 +121,7 @@ class ModelSpec:
         normalise = model.get("data_preprocessor", {})
         if model.type != "ShadowSegmentor" or [s.type for s in steps] != ["PillowResize"] or not normalise.bgr_to_rgb:
             raise UserError("A model folder needs a ShadowSegmentor on RGB, whose test pipeline only has PillowResize.")
-        parts = {key: model[key] for key in ("backbone", "neck", "decode_head") if model.get(key)}
+        parts = {key: model[key] for key in PARTS if model.get(key)}
         parts = edit_parts(parts, _for_prediction)
         size = [steps[0].size] * 2 if isinstance(steps[0].size, int) else list(steps[0].size)
         interpolation = steps[0].get("interpolation", "bicubic")
@@ -113,21 +136,26 @@ class ModelSpec:
     def parse(text: bytes, source: Path) -> "ModelSpec":
         try:
             data = json.loads(text)
-            version = data.pop("format_version")
-            if version > FORMAT_VERSION:
-                raise UserError(f"it has format {version}, and this release reads {FORMAT_VERSION}. Upgrade mmseg_svl")
-            edit_parts(data, _refuse_unsafe)
-            if not {"backbone", "decode_head"} <= data["model"].keys() <= {"backbone", "neck", "decode_head"}:
-                raise UserError("a model has a backbone, a decode_head and perhaps a neck")
-            data["preprocessing"] = Preprocessing(**data["preprocessing"])
-            data["postprocessing"] = PostProcessing(**data["postprocessing"])
-            return ModelSpec(**data)
+        except (ValueError, RecursionError) as error:
+            raise UserError(f"{source} is not JSON: {first_line(error)}") from error
+        try:
+            return ModelSpec._of(data)
         except UserError as error:
             raise UserError(f"{source} is refused: {str(error).rstrip('.')}.") from error
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-            raise UserError(
-                f"{source} doesn't describe a model ({type(error).__name__}: {first_line(error)})."
-            ) from error
+
+    @staticmethod
+    def _of(data: Any) -> "ModelSpec":
+        if not isinstance(data, dict) or not isinstance(version := data.pop("format_version", None), int):
+            raise UserError("it has no format_version, so it doesn't describe a model")
+        if version > FORMAT_VERSION:
+            raise UserError(f"it has format {version}, and this release reads {FORMAT_VERSION}. Upgrade mmseg_svl")
+        edit_parts(data, _refuse_unsafe)
+        for key, kind in {"preprocessing": Preprocessing, "postprocessing": PostProcessing}.items():
+            check_arguments(kind, data.get(key))
+            data[key] = kind(**data[key])
+        check_arguments(ModelSpec, data)
+        _check_model(data["model"])
+        return ModelSpec(**data)
 
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION} | asdict(self), indent=1) + "\n"

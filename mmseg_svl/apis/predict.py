@@ -68,7 +68,7 @@ def _predict(detector: ShadowDetector, entries: list[Entry], journal: Journal, t
         journal.record(entry)
         return entry
 
-    outcomes = tqdm(_results(detector, entries, tile, save), total=len(entries), unit="image")
+    outcomes = tqdm(_results(detector, entries, tile, save), total=len(entries), unit="image", disable=None)
     return [outcome for outcome in outcomes if isinstance(outcome, UserError)]
 
 

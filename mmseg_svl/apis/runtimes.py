@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mmseg_svl.errors import UserError, first_line
+from mmseg_svl.errors import UserError, first_line, refusing
 from mmseg_svl.models.fast_layers import fold_batch_norms
 from mmseg_svl.models.segmentors import ShadowSegmentor
 from mmseg_svl.parallel import usable_cores
@@ -64,10 +64,8 @@ class OnnxRuntime:
         options.intra_op_num_threads = usable_cores()
         # Spinning would take the cores from the threads that read, refine and write.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        try:
+        with refusing(lambda error: f"{file} is refused: {first_line(error)}"):
             self.session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
-        except Exception as error:  # its errors share no other base
-            raise UserError(f"{file} is refused: {first_line(error)}") from error
 
     def __call__(self, images: np.ndarray) -> dict[str, np.ndarray]:
         names = [output.name for output in self.session.get_outputs()]

@@ -1,5 +1,6 @@
 """What each command calls and prints. Each returns its exit status, and imports `apis` only if it runs a model."""
 
+import atexit
 import gc
 import importlib
 import sys
@@ -27,6 +28,7 @@ def _load_mmseg() -> None:
         importlib.import_module("mmseg_svl.components")
         gc.freeze()
         gc.enable()
+        atexit.register(gc.unfreeze)  # or triton's bindings report what is still frozen as leaked
 
 
 def predict(given: Namespace) -> int:

@@ -54,7 +54,10 @@ def _pydensecrf(rgb: np.ndarray, probability: np.ndarray, scale: float) -> np.nd
     try:
         from pydensecrf.densecrf import DenseCRF2D
     except ImportError as error:
-        raise UserError("This CRF backend is optional: pip install pydensecrf2==1.1") from error
+        raise UserError(
+            "This CRF backend is optional. To install it: "
+            "pip install --upgrade cython setuptools wheel && pip install --no-build-isolation pydensecrf2==1.1"
+        ) from error
 
     height, width = probability.shape
     crf = DenseCRF2D(width, height, 2)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-import pillow_heif
+import pi_heif
 from PIL import ExifTags, Image, ImageCms, ImageOps
 
 from mmseg_svl.errors import UserError, first_line
@@ -17,7 +17,7 @@ MAX_PIXELS = 500_000_000
 ImageSource = StrPath | Image.Image | np.ndarray
 Shape = tuple[int, int]  # height, width
 
-pillow_heif.register_heif_opener()
+pi_heif.register_heif_opener()
 # Pillow's own limit is global, and lies below that of an aerial image.
 if Image.MAX_IMAGE_PIXELS is not None:
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)

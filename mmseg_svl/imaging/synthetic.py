@@ -12,7 +12,7 @@ from mmseg_svl.imaging.images import Shape, write_image
 
 
 def _colour(random: Generator, low: float, high: float) -> np.ndarray:
-    saturation = random.choice([0, 0.15, 0.4, 0.9])
+    saturation = float(random.choice([0, 0.15, 0.4, 0.9]))
     return random.uniform(low, high) * (1 - saturation * random.random(3))
 
 
@@ -45,7 +45,7 @@ def add_dark_object(image: np.ndarray, mask: np.ndarray, random: Generator) -> t
     """Cover a part with something dark. Unlike a shadow, it hides the surface beneath."""
     shape = (mask.shape[0], mask.shape[1])
     figure = _figure(random, shape)
-    paint = _surface(random, shape, _colour(random, 0, 70), random.choice([0, 0.05, 0.15]))
+    paint = _surface(random, shape, _colour(random, 0, 70), float(random.choice([0, 0.05, 0.15])))
     return _pixels(image * (1 - figure) + paint * figure), mask * (figure[..., 0] < 0.5)
 
 
@@ -65,7 +65,7 @@ def _document(random: Generator, shape: Shape) -> np.ndarray:
     page = Image.new("RGB", shape[::-1], paper)
     draw, top = ImageDraw.Draw(page), int(random.integers(5, 30))
     while top < shape[0]:
-        size = int(random.choice([8, 10, 12, 16, 36]))
+        size = int(float(random.choice([8, 10, 12, 16, 36])))
         left, kind = int(random.integers(5, 30)), random.random()
         if kind < 0.08:
             size *= 3
@@ -80,9 +80,11 @@ def _document(random: Generator, shape: Shape) -> np.ndarray:
 def shadow_free_picture(random: Generator, shape: Shape = (256, 256)) -> np.ndarray:
     """A flat colour, a gradient, dark figures on a plain ground, or a document. Some have a border."""
     kind, mask = random.integers(5), np.zeros(shape, np.uint8)
-    brightest = random.choice([8, 60, 255, 255])
+    brightest = float(random.choice([8, 60, 255, 255]))
     if kind == 0:
-        picture = _pixels(_surface(random, shape, _colour(random, 0, brightest), random.choice([0, 0, 0.03, 0.1])))
+        picture = _pixels(
+            _surface(random, shape, _colour(random, 0, brightest), float(random.choice([0, 0, 0.03, 0.1])))
+        )
     elif kind == 1:
         ramp = np.linspace(_colour(random, 0, brightest), _colour(random, 0, 255), shape[0])
         picture = _pixels(np.repeat(ramp[:, None], shape[1], axis=1))
@@ -90,7 +92,7 @@ def shadow_free_picture(random: Generator, shape: Shape = (256, 256)) -> np.ndar
     elif kind == 2:
         picture = _document(random, shape)
     else:
-        picture = _pixels(_surface(random, shape, _colour(random, 110, 270), random.choice([0, 0.02, 0.08])))
+        picture = _pixels(_surface(random, shape, _colour(random, 110, 270), float(random.choice([0, 0.02, 0.08]))))
         for _ in range(random.integers(4)):
             picture, _mask = add_dark_object(picture, mask, random)
     return add_border(picture, mask, random)[0] if random.random() < 0.3 else picture

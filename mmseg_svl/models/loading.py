@@ -1,13 +1,14 @@
 """Loading that fails loudly."""
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import torch
 from mmengine.model import BaseModule
 
-from mmseg_svl.errors import UserError, first_line, name_some
+from mmseg_svl.errors import UserError, first_line, name_some, refusing
 from mmseg_svl.storage import StrPath
 
 
@@ -34,29 +35,38 @@ class StrictLoading(BaseModule):
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
 
-@contextmanager
-def fetching(name: str) -> Iterator[None]:
+def fetching(name: str) -> AbstractContextManager[None]:
     """Turn a failure to get pretrained weights into the steps to take."""
-    try:
-        yield
-    except UserError:
-        raise
-    except Exception as error:  # three libraries and an HTTP client, each with errors of its own
-        raise UserError(
+    return refusing(
+        lambda error: (
             f"Can't load the weights {name!r}: {first_line(error)}\n"
             "Check the name and the network. For gated weights, accept the licence on their Hugging Face page and "
             "run `hf auth login`. Or download them elsewhere, and give the local folder or file as the name."
-        ) from error
+        )
+    )
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Without its progress bar, or its report of unused weights. Callers check for missing ones."""
+    from transformers.utils import logging
+
+    verbosity = logging.get_verbosity()
+    hook = logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        logging.set_tqdm_hook(hook)
 
 
 def read_tensors(path: StrPath) -> dict[str, torch.Tensor]:
     """A `torch.save` file of named tensors, read without running any code from it."""
-    try:
+    if not os.path.exists(path):
+        raise UserError(f"{path} does not exist.")
+    with refusing(lambda _: f"{path} is not a PyTorch file of plain tensors, or is damaged."):
         state = torch.load(path, map_location="cpu", weights_only=True)
-    except FileNotFoundError as error:
-        raise UserError(f"{path} does not exist.") from error
-    except Exception as error:  # unpickling other bytes can fail in any way
-        raise UserError(f"{path} is not a PyTorch file of plain tensors, or is damaged.") from error
     if not isinstance(state, dict) or not all(isinstance(value, torch.Tensor) for value in state.values()):
         raise UserError(f"{path} holds something other than named tensors.")
     return state

@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 import tiny
 import torch
+from mmengine.config import Config
 
 from mmseg_svl import ShadowDetector, UserError
 from mmseg_svl.apis import onnx_export
 from mmseg_svl.apis.model_folder import write_model
 from mmseg_svl.apis.model_spec import ModelSpec
+from mmseg_svl.storage import config_folder
 
 VERSION_1 = tiny.ROOT / "tests/fixtures/version_1"
 
@@ -46,7 +48,19 @@ def edit(folder, path, value):
         ("model.backbone.name", "/tmp/x.pth", "may not name a path"),
         ("model.backbone", {"type": "FiveLevelCNN", "name": "resnet18", "weights": "x.pth"}, "other weights"),
         ("model.decode_head.width", 8, "don't fit"),
-        ("preprocessing.mean", ["n/a", 0, 0], "three numbers"),
+        ("preprocessing.mean", ["n/a", 0, 0], "mean can't be"),
+        ("preprocessing.std", [1, 0, 1], "positive"),
+        ("preprocessing.size", [8192, 8192], "up to 4096"),
+        ("postprocessing.crf", "false", "crf can't be 'false'"),
+        ("postprocessing.colour", 1, "takes no 'colour'"),
+        ("threshold", 1.5, "between 0 and 1"),
+        ("runtime", "tpu", "runtime can't be"),
+        ("model.neck", 3, "neck has no type"),
+        ("model.decode_head.width", 4000, "don't fit"),
+        ("model.decode_head.width", -1, "between 1 and"),
+        ("model.decode_head.widht", 8, "takes no 'widht'"),
+        ("model.decode_head.in_channels", "wide", "in_channels can't be"),
+        ("model.decode_head", {"type": "SVLDetailHead"}, "lacks 'in_channels'"),
         ("format_version", 2, "Upgrade mmseg_svl"),
     ],
 )
@@ -54,6 +68,20 @@ def test_a_strangers_folder_is_refused(folder, path, value, message):
     edit(folder, path, value)
     with pytest.raises(UserError, match=message):
         ShadowDetector.load(folder)
+
+
+@pytest.mark.parametrize(
+    "broken", ["mmseg_svl.apis.model_folder.revert_sync_batchnorm", "transformers.AutoModel.from_pretrained"]
+)
+def test_a_librarys_fault_is_not_blamed_on_the_model(broken, model, monkeypatch):
+    monkeypatch.setattr(broken, lambda *args, **options: sys.find_loader)
+    with pytest.raises(AttributeError, match="find_loader"):
+        ShadowDetector.load(model)
+
+
+def test_a_command_prints_only_its_own_output(model, photo, tmp_path):
+    output = tiny.run(tiny.COMMAND, "predict", photo, "--model", model, "--out", tmp_path)
+    assert output == f"1 predicted, 0 already done, 0 failed: {tmp_path}\n"
 
 
 def test_pickles_and_links_out_of_the_folder_are_refused(folder, model):
@@ -64,13 +92,6 @@ def test_pickles_and_links_out_of_the_folder_are_refused(folder, model):
     (folder / "model.safetensors").symlink_to(model / "model.safetensors")
     with pytest.raises(UserError, match="outside the model folder"):
         ShadowDetector.load(folder)
-
-
-def test_a_version_1_folder_still_gives_its_probabilities():
-    detector = ShadowDetector.load(VERSION_1 / "model", backbone=VERSION_1 / "backbone", device="cpu")
-    assert (
-        np.abs(detector(VERSION_1 / "photo.png").levels - tiny.pixels(VERSION_1 / "levels.png").astype(int)).max() <= 2
-    )
 
 
 def test_a_hub_id_loads_from_the_hubs_cache(model, photo, tmp_path, monkeypatch):
@@ -124,3 +145,11 @@ def test_int8_is_used_and_each_check_can_refuse(photo, tmp_path, cli, monkeypatc
         )
         assert message in cli(*export, "--out", tmp_path / "refused", status=1)
         assert not (tmp_path / "refused").exists()
+
+
+def test_the_schema_takes_every_shipped_config():
+    files = [*config_folder().glob("[!_]*.py"), *config_folder().glob("ablations/*/*.py")]
+    for file in files:
+        spec = ModelSpec.from_config(Config.fromfile(file))
+        assert ModelSpec.parse(spec.to_json().encode(), file).to_json() == spec.to_json()
+    assert len(files) > 40

@@ -43,7 +43,7 @@ def test_formats_and_modes(predict, detector, tmp_path):
     exif[274] = 6
     exact = {"a.PNG": PHOTO, "b.tiff": PHOTO, "c.bmp": PHOTO, "rgba.png": PHOTO.convert("RGBA")}
     exact |= {"cmyk.tif": PHOTO.convert("CMYK"), "grey.png": grey, "palette.png": palette}
-    lossy = {"d.JPG": PHOTO, "e.webp": PHOTO, "f.heic": PHOTO, "cmyk_j.jpg": PHOTO.convert("CMYK")}
+    lossy = {"d.JPG": PHOTO, "e.webp": PHOTO, "cmyk_j.jpg": PHOTO.convert("CMYK")}
     for name, image in (exact | lossy).items():
         image.save(tmp_path / "in" / name, **({"quality": 98} if name in lossy else {}))
     Image.fromarray(np.asarray(grey) * np.uint16(257)).save(tmp_path / "in/deep.png")
@@ -51,8 +51,9 @@ def test_formats_and_modes(predict, detector, tmp_path):
         PHOTO.rotate(90, expand=True).save(
             tmp_path / "in" / name, exif=exif, **({"quality": 98} if "jpg" in name else {})
         )
+    shutil.copy(tiny.ROOT / "tests/fixtures/scene.heic", tmp_path / "in")  # pi-heif only decodes
     predict()
-    lossy["turned_j.jpg"] = PHOTO
+    lossy["turned_j.jpg"] = lossy["scene.heic"] = PHOTO
     assert 0.05 < detector(PHOTO).shadow_ratio < 0.95
     for name, image in (exact | lossy | {"deep.png": grey, "turned.png": PHOTO, "turned_t.tif": PHOTO}).items():
         mask = tiny.pixels(tmp_path / "out" / f"{name.split('.')[0]}.png")

@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 import tiny
@@ -16,15 +18,25 @@ from mmseg_svl.imaging.synthetic import shadow_scene
 from mmseg_svl.imaging.tiles import predict_in_tiles
 
 
-def test_both_backends_match_the_authors(real):
-    pytest.importorskip("pydensecrf")
+@pytest.fixture
+def pydensecrf():
+    if not os.environ.get("MMSEG_SVL_NEED_PYDENSECRF"):
+        pytest.importorskip("pydensecrf.densecrf")
+
+
+def test_ours_matches_pydensecrf_on_a_generated_scene(pydensecrf):
+    rgb = shadow_scene(np.random.default_rng(0), (240, 320))[0]
+    ours, theirs = (dense_crf(rgb, 255 - rgb.max(2), backend) > 127 for backend in ("numba", "pydensecrf"))
+    assert np.mean(ours == theirs) >= 0.999
+
+
+def test_both_backends_match_the_authors(pydensecrf, real):
     rgb, theirs = read_image(real / "parity/image_320.png"), tiny.pixels(real / "parity/crf_320.png")
     assert np.abs(dense_crf(rgb, 255 - rgb.max(2), "pydensecrf").astype(int) - theirs).max() <= 1
     assert np.mean((dense_crf(rgb, 255 - rgb.max(2)) > 127) == (theirs > 127)) >= 0.999
 
 
-def test_ours_matches_pydensecrf_over_val(real):
-    pytest.importorskip("pydensecrf")
+def test_ours_matches_pydensecrf_over_val(pydensecrf, real):
     counts, equal, pixels = {"numba": [], "pydensecrf": []}, 0, 0
     for pair in pair_folders(*(real / "data/sbu-mini/val" / name for name in ("ShadowImages", "ShadowMasks"))):
         rgb, mask = read_image(pair.image), read_mask(pair.mask)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from mmseg_svl.errors import UserError, first_line
 from mmseg_svl.models.features import IMAGENET_MEAN, IMAGENET_STD
-from mmseg_svl.models.loading import fetching, read_tensors
+from mmseg_svl.models.loading import fetching, quiet_transformers, read_tensors
 
 _SATELLITE = (0.430, 0.411, 0.296), (0.213, 0.156, 0.143)
 _META_SIZES = {384: "small", 768: "base", 1024: "large", 1280: "huge"}
@@ -42,7 +42,7 @@ class TransformersViT(ViT):
         from transformers import AutoConfig, AutoModel
         from transformers.utils import cached_file
 
-        with fetching(name):
+        with fetching(name), quiet_transformers():
             config = AutoConfig.from_pretrained(name, trust_remote_code=False)
             if config.model_type not in ("dinov3_vit", "dinov2", "dinov2_with_registers"):
                 raise UserError(f"{name} is a {config.model_type} model, not a DINOv3 or DINOv2 ViT.")

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from mmseg_svl.errors import UserError
-from mmseg_svl.models.loading import fetching
+from mmseg_svl.models.loading import fetching, quiet_transformers
 
 
 def _open_clip(name: str, pretrained: str | None, prompts: list[str]) -> Tensor:
@@ -22,7 +22,7 @@ def _open_clip(name: str, pretrained: str | None, prompts: list[str]) -> Tensor:
 def _transformers(name: str, prompts: list[str]) -> Tensor:
     from transformers import AutoModel, AutoTokenizer
 
-    with fetching(name):
+    with fetching(name), quiet_transformers():
         model, report = AutoModel.from_pretrained(name, dtype=torch.float32, output_loading_info=True)
         tokenizer = AutoTokenizer.from_pretrained(name)
     if missing := [key for key in report["missing_keys"] if "pooler" not in key]:

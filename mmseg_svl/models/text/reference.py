@@ -56,7 +56,7 @@ class TextReference(BaseModule):
         library: str = "transformers",
         name: str | None = None,
         pretrained: str | None = None,
-        phrases: Sequence[str] = SHADOW_PHRASES,
+        phrases: Sequence[str] | str = SHADOW_PHRASES,
         templates: Sequence[str] = TEMPLATES,
     ) -> None:
         super().__init__()
