@@ -65,7 +65,7 @@ def _document(random: Generator, shape: Shape) -> np.ndarray:
     page = Image.new("RGB", shape[::-1], paper)
     draw, top = ImageDraw.Draw(page), int(random.integers(5, 30))
     while top < shape[0]:
-        size = int(float(random.choice([8, 10, 12, 16, 36])))
+        size = int(random.choice([8, 10, 12, 16, 36]))
         left, kind = int(random.integers(5, 30)), random.random()
         if kind < 0.08:
             size *= 3
