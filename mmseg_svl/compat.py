@@ -54,6 +54,6 @@ warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides
 warnings.filterwarnings("ignore", "Multi-processing start method")
 # Every decode head sets this off, from inside mmseg.
 warnings.filterwarnings("ignore", "``build_loss`` would be deprecated")
-with warnings.catch_warnings():
-    warnings.filterwarnings("ignore", "Fail to import ``MultiScaleDeformableAttention``")
-    _import_mmseg()
+# mmcv-lite has no such layer, and no model here uses it.
+warnings.filterwarnings("ignore", "Fail to import ``MultiScaleDeformableAttention``")
+_import_mmseg()

@@ -1,6 +1,6 @@
 """The one error that users can cause."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 # These come from a mistake in a program, ours or a library's, or from the machine.
@@ -26,6 +26,14 @@ def name_some(items: Sequence[object], limit: int = 10, separator: str = ", ") -
     """List the first few items, so that a message about thousands of files stays short."""
     rest = f" and {len(items) - limit} more" if len(items) > limit else ""
     return separator.join(map(str, items[:limit])) + rest
+
+
+def refuse_all[Result](outcomes: Iterable[Result | UserError]) -> list[Result]:
+    """The results of work on many files, or one error that names every file that failed."""
+    gathered = list(outcomes)
+    if errors := [f"\n{outcome}" for outcome in gathered if isinstance(outcome, UserError)]:
+        raise UserError(f"{len(errors)} file(s) are unusable:{name_some(errors, 20, '')}")
+    return [outcome for outcome in gathered if not isinstance(outcome, UserError)]
 
 
 def first_line(error: BaseException) -> str:

@@ -10,7 +10,7 @@ import mmseg_svl  # noqa: F401
 import tiny
 import torch
 from hypothesis import settings
-from mmengine.logging import MessageHub
+from mmengine.logging import MessageHub, MMLogger
 from mmengine.registry import init_default_scope
 
 from mmseg_svl.apis.export import export_model
@@ -41,6 +41,7 @@ def data(tmp_path_factory):
 def fresh_state(request):
     init_default_scope("mmseg")
     MessageHub.get_instance(request.node.nodeid)  # or an earlier test's Runner would supply the step
+    MMLogger.get_instance(request.node.nodeid)  # and an earlier logger writes to a closed stream
     torch.manual_seed(0)
 
 

@@ -104,6 +104,22 @@ def train(small):
     return runner
 
 
+def for_testing(runner, checkpoint, work_dir):
+    changes = {"load_from": str(checkpoint), "work_dir": str(work_dir), "experiment_name": uuid.uuid4().hex}
+    return Config(runner.cfg.to_dict() | changes)
+
+
+def write_raster(file, values, **options):
+    import rasterio
+
+    bands = np.atleast_3d(values).transpose(2, 0, 1)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    sizes = dict(zip(("count", "height", "width"), bands.shape))
+    with rasterio.open(file, "w", dtype=bands.dtype, **sizes, **options) as raster:
+        raster.write(bands)
+    return file
+
+
 def build(name, weights):
     segmentor = MODELS.build(config(name, weights, "unused").model)
     segmentor.init_weights()
@@ -127,8 +143,8 @@ def start(*command, cwd=ROOT, **environment):
     return subprocess.Popen(list(map(str, command)), cwd=cwd, env=environment, **options)
 
 
-def finish(process, succeeds=True):
-    output = process.communicate(timeout=500)[0]
+def finish(process, succeeds=True, timeout=500):
+    output = process.communicate(timeout=timeout)[0]
     assert (process.returncode == 0) == succeeds, output[-6000:]
     return output
 

@@ -1,6 +1,6 @@
 """Masks for photographs, with no config."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import chain, islice
@@ -11,12 +11,14 @@ import torch
 
 from mmseg_svl.apis.model_folder import INT8, ModelFolder
 from mmseg_svl.apis.model_spec import ModelSpec
-from mmseg_svl.apis.runtimes import OUTPUT, OnnxRuntime, TorchRuntime, pick_device
+from mmseg_svl.apis.runtimes import OUTPUT, OnnxRuntime, TorchRuntime
+from mmseg_svl.devices import pick_device
 from mmseg_svl.errors import UserError
 from mmseg_svl.imaging import drawing
-from mmseg_svl.imaging.images import ImageSource, read_image
+from mmseg_svl.imaging.images import ImageSource, Picture, parse_bands, read_pages, read_picture
 from mmseg_svl.imaging.masks import CUT
 from mmseg_svl.imaging.postprocess import restore
+from mmseg_svl.imaging.stored import Bands
 from mmseg_svl.imaging.tiles import check_tile, predict_in_tiles
 from mmseg_svl.parallel import MAX_WORKERS, thread_map
 from mmseg_svl.storage import StrPath
@@ -31,6 +33,7 @@ class ShadowResult:
     image: np.ndarray = field(repr=False)  # RGB
     levels: np.ndarray = field(repr=False)  # the probability in 8 bits
     maps: dict[str, np.ndarray] = field(repr=False, default_factory=dict)  # the head's own, at the network's size
+    valid: np.ndarray | None = field(repr=False, default=None)  # False where the image has no data, if anywhere
 
     @cached_property
     def mask(self) -> np.ndarray:
@@ -44,12 +47,17 @@ class ShadowResult:
 
     @property
     def shadow_ratio(self) -> float:
-        return float(np.count_nonzero(self.mask) / self.mask.size)
+        """Of the pixels that have data. NaN if there are none."""
+        total = self.mask.size if self.valid is None else np.count_nonzero(self.valid)
+        return float(np.count_nonzero(self.mask) / total) if total else float("nan")
 
     @property
     def dark_regions(self) -> np.ndarray | None:
         """True in the regions that a dark-region model recommends. Other models, and tiling, give None."""
-        return restore(self.maps["dark"], self.mask.shape) > CUT if "dark" in self.maps else None
+        if "dark" not in self.maps:
+            return None
+        picture = Picture(self.image, self.valid)
+        return picture.place(restore(self.maps["dark"], picture.scene().shape[:2])) > CUT
 
     def overlay(self) -> np.ndarray:
         """The RGB image with its shadows tinted."""
@@ -57,7 +65,8 @@ class ShadowResult:
 
 
 class _Work(NamedTuple):
-    rgb: np.ndarray
+    picture: Picture
+    scene: np.ndarray
     resized: np.ndarray
     outputs: dict[str, np.ndarray]
 
@@ -66,9 +75,13 @@ class ShadowDetector:
     """Call it on a path, a PIL image or an RGB array, or on a list of them. Make one with `load`."""
 
     def __init__(
-        self, spec: ModelSpec, runtime: Callable[[np.ndarray], dict[str, np.ndarray]], batch_size: int = 1
+        self,
+        spec: ModelSpec,
+        runtime: Callable[[np.ndarray], dict[str, np.ndarray]],
+        batch_size: int = 1,
+        bands: Bands | None = None,
     ) -> None:
-        self.spec, self.runtime, self.batch_size = spec, runtime, batch_size
+        self.spec, self.runtime, self.batch_size, self.bands = spec, runtime, batch_size, bands
 
     @classmethod
     def load(
@@ -80,6 +93,7 @@ class ShadowDetector:
         batch_size: int | None = None,
         backbone: StrPath | None = None,
         compile: bool = False,
+        bands: str | Sequence[int] | None = None,
     ) -> "ShadowDetector":
         """Load the bundled model, a model folder or a Hub id.
 
@@ -89,18 +103,20 @@ class ShadowDetector:
             batch_size: The default is 8 on a GPU, and 1 on a CPU, where more is no faster.
             backbone: A local copy of the frozen backbone.
             compile: Use `torch.compile`, which pays on long GPU jobs.
+            bands: Which of a raster's bands are red, green and blue, counted from 1.
         """
         if batch_size is not None and batch_size < 1:
             raise UserError(f"The batch size is at least 1, not {batch_size}.")
+        colours = parse_bands(bands)
         folder = model if isinstance(model, ModelFolder) else ModelFolder.open(model, backbone)
         spec = folder.spec()
         if crf is not None:
             spec = replace(spec, postprocessing=replace(spec.postprocessing, crf=crf))
         if spec.runtime == "int8" and device in (None, "cpu"):
-            return cls(spec, OnnxRuntime(folder.file(INT8)), batch_size or 1)
+            return cls(spec, OnnxRuntime(folder.file(INT8)), batch_size or 1, colours)
         picked = pick_device(device)
         batch_size = batch_size or (1 if picked.type == "cpu" else _GPU_BATCH)
-        return cls(spec, TorchRuntime(folder.segmentor(), picked, compile), batch_size)
+        return cls(spec, TorchRuntime(folder.segmentor(), picked, compile), batch_size, colours)
 
     @overload
     def __call__(self, images: ImageSource, tile: int | None = None) -> ShadowResult: ...
@@ -111,10 +127,15 @@ class ShadowDetector:
         check_tile(tile)
         if isinstance(images, list | tuple):
             return [self(image, tile) for image in images] if tile else list(map(_or_raise, self.stream(images)))
-        rgb = read_image(images)
-        if tile and max(rgb.shape[:2]) > tile:
-            return ShadowResult(rgb, predict_in_tiles(rgb, tile, lambda row: (r.levels for r in self(row))))
-        return _or_raise(self._detect(rgb))
+        picture = read_picture(images, self.bands)
+        if tile and max((scene := picture.scene()).shape[:2]) > tile:
+            levels = predict_in_tiles(scene, tile, lambda row: (result.levels for result in self(row)))
+            return ShadowResult(picture.rgb, picture.place(levels), valid=picture.valid)
+        return _or_raise(self._detect(picture))
+
+    def pages(self, path: StrPath, tile: int | None = None) -> Iterator[ShadowResult]:
+        """A result for each page or frame of a file. One is in memory at a time."""
+        return (self(picture, tile) for picture in read_pages(path, self.bands))
 
     def stream(self, images: Iterable[ImageSource]) -> Iterator[ShadowResult | UserError]:
         """Results in order, with an error in place of each image that fails. Only a few are in memory at a time.
@@ -140,10 +161,11 @@ class ShadowDetector:
 
     def _prepare(self, source: ImageSource) -> _Work | UserError:
         try:
-            rgb = read_image(source)
+            picture = read_picture(source, self.bands)
         except UserError as error:
             return error
-        return _Work(rgb, self.spec.preprocessing.resize(rgb), {})
+        scene = picture.scene()
+        return _Work(picture, scene, self.spec.preprocessing.resize(scene), {})
 
     def _run(self, prepared: Iterable[_Work | UserError]) -> Iterator[_Work | UserError]:
         remaining = iter(prepared)
@@ -157,8 +179,8 @@ class ShadowDetector:
     def _finish(self, work: _Work | UserError) -> ShadowResult | UserError:
         if isinstance(work, UserError):
             return work
-        levels = self.spec.postprocessing(work.outputs.pop(OUTPUT), work.rgb.shape[:2], work.rgb)
-        return ShadowResult(work.rgb, levels, work.outputs)
+        levels = self.spec.postprocessing(work.outputs.pop(OUTPUT), work.scene.shape[:2], work.scene)
+        return ShadowResult(work.picture.rgb, work.picture.place(levels), work.outputs, work.picture.valid)
 
 
 def _or_raise(outcome: ShadowResult | UserError) -> ShadowResult:

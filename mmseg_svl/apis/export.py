@@ -4,15 +4,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-import torch
 from mmengine.config import Config
 
 from mmseg_svl.apis.model_card import model_card
-from mmseg_svl.apis.model_folder import CARD, INT8, ONNX, SPEC, ModelFolder, build_segmentor, write_model
+from mmseg_svl.apis.model_folder import INT8, ONNX, SPEC, ModelFolder, build_segmentor, write_model
 from mmseg_svl.apis.model_spec import ModelSpec
-from mmseg_svl.errors import UserError, first_line, refusing
+from mmseg_svl.engine.checkpoints import read_checkpoint
+from mmseg_svl.errors import UserError
 from mmseg_svl.models.segmentors import ShadowSegmentor
-from mmseg_svl.storage import StrPath, atomic_path, check_unused, write_text
+from mmseg_svl.storage import StrPath, atomic_path, check_unused, sweep, write_text
 
 
 class LoadedModel(NamedTuple):
@@ -23,20 +23,21 @@ class LoadedModel(NamedTuple):
 
 def load_checkpoint(path: StrPath, backbone: str | None = None) -> LoadedModel:
     """A Runner checkpoint is a pickle, and its config is Python: read only those that you trust."""
-    advice = "For the dark-region authors' files, use `mmseg-svl convert`."
-    with refusing(lambda error: f"{path} is not a whole Runner checkpoint ({first_line(error)}). {advice}"):
-        checkpoint = torch.load(path, map_location="cpu", weights_only=False)
-    match checkpoint:
-        case {"meta": {"cfg": text, "iter": steps}, "state_dict": weights}:
+    match read_checkpoint(path):
+        case {"meta": {"cfg": text, "iter": steps} as meta, "state_dict": weights}:
             pass
         case _:
-            raise UserError(f"{path} is not a Runner checkpoint. {advice}")
+            raise UserError(
+                f"{path} is not a Runner checkpoint. For the dark-region authors' files, use `mmseg-svl convert`."
+            )
     config = Config.fromstring(text, ".py")
     if backbone:
-        config.model.backbone.name = backbone
+        config.model.backbone.update(name=backbone, revision=None)
     spec = ModelSpec.from_config(config)
     training = f"Trained for {steps} steps on a `{config.train_dataloader.dataset.type}`."
-    return LoadedModel(spec, build_segmentor(spec.segmentor_config(), weights), model_card(spec, training))
+    return LoadedModel(
+        spec, build_segmentor(spec.segmentor_config(), weights), model_card(spec, training, meta.get("terms"))
+    )
 
 
 def _load(source: StrPath, backbone: str | None) -> LoadedModel:
@@ -44,9 +45,7 @@ def _load(source: StrPath, backbone: str | None) -> LoadedModel:
         return load_checkpoint(source, backbone)
     folder = ModelFolder.open(source, backbone)
     spec = replace(folder.spec(), runtime="torch")
-    has_card = (folder.path / CARD).exists()
-    card = folder.file(CARD).read_text("utf-8-sig", "replace") if has_card else model_card(spec, "Not recorded.")
-    return LoadedModel(spec, folder.segmentor(), card)
+    return LoadedModel(spec, folder.segmentor(), folder.card() or model_card(spec, "Not recorded."))
 
 
 def export_model(
@@ -60,6 +59,7 @@ def export_model(
     """Write a model folder, and return what its checks found. `samples` is a folder of photographs to check on."""
     check_unused(Path(out))
     model, findings = _load(source, backbone), []
+    sweep(Path(out).resolve().parent)
     with atomic_path(Path(out).resolve()) as folder:
         write_model(folder, *model)
         if onnx or int8:

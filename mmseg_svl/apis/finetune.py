@@ -1,5 +1,6 @@
 """Training on two folders: the config is written for the user, and the Runner does the rest."""
 
+import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -20,12 +21,15 @@ from mmseg_svl.apis.model_folder import ModelFolder, write_model
 from mmseg_svl.engine.precision import use_mixed_precision
 from mmseg_svl.engine.runner import LATEST
 from mmseg_svl.errors import UserError
-from mmseg_svl.evaluation.folders import Comparison, Method
+from mmseg_svl.evaluation.folders import Comparison
+from mmseg_svl.evaluation.predictions import Method
 from mmseg_svl.evaluation.protocols import find_protocol
 from mmseg_svl.evaluation.report import write_report
 from mmseg_svl.evaluation.tables import results_table
+from mmseg_svl.finetune.split import split_table
 from mmseg_svl.imaging.images import write_image
-from mmseg_svl.storage import atomic_path, check_unused, write_text
+from mmseg_svl.storage import atomic_path, check_unused, exclusive, sweep, write_text
+from mmseg_svl.store.terms import terms_in
 
 
 class _Progress(Hook):
@@ -46,12 +50,12 @@ class _Progress(Hook):
 def _claim(job: TrainingJob, config: Config) -> None:
     """Save the config, or make sure that it is the one that the folder's run was started with."""
     saved = job.out / "config.py"
-    if saved.exists() and Config.fromfile(saved).get("job") == config.job:
-        return
-    if saved.exists():
+    sweep(job.out)
+    if not saved.exists():
+        check_unused(job.out)
+    elif Config.fromfile(saved).get("job") != config.job:
         raise UserError(f"{job.out} holds a run with other data or settings. Choose a new folder.")
-    check_unused(job.out)
-    write_text(saved, config.pretty_text)
+    write_text(saved, config.pretty_text)  # its paths follow a run that has moved
 
 
 def _train(config: Config) -> Path:
@@ -62,8 +66,7 @@ def _train(config: Config) -> Path:
     runner = RUNNERS.build(config)
     runner.register_hook(_Progress())
     runner.train()
-    best = max(work.glob("best_*.pth"), key=lambda file: file.stat().st_mtime_ns, default=None)
-    return best or work / f"iter_{runner.max_iters}.pth"
+    return work / Path(runner.message_hub.get_info("best_ckpt", f"iter_{runner.max_iters}.pth")).name
 
 
 def _validate(name: str, detector: ShadowDetector, data: Data, folder: Path) -> Method:
@@ -72,30 +75,33 @@ def _validate(name: str, detector: ShadowDetector, data: Data, folder: Path) -> 
         if isinstance(result, UserError):
             raise result
         write_image(file, result.levels)
-    return Method(name, files)
+    return Method(name, files, {"crf": detector.spec.postprocessing.crf, "threshold": detector.spec.threshold})
 
 
 def _finish(job: TrainingJob, data: Data, checkpoint: Path) -> list[dict[str, Any]]:
     """Write the model and the report. The model folder appears last, and marks the run as finished."""
     model = load_checkpoint(checkpoint)
+    backbone = name if os.path.exists(name := getattr(model.segmentor.backbone, "name", "")) else None
     with atomic_path(job.out / "model") as folder:
         write_model(folder, *model)
-        models = ({"before": job.start} if job.start else {}) | {"trained": ModelFolder(folder)}
+        models = ({"before": job.start} if job.start else {}) | {"trained": ModelFolder(folder, backbone)}
         methods = [
-            _validate(name, ShadowDetector.load(source), data, job.out / "predictions" / name)
+            _validate(name, ShadowDetector.load(source, bands=job.bands), data, job.out / "predictions" / name)
             for name, source in models.items()
         ]
         masks, photos = ({pair.name: getattr(pair, kind) for pair in data.val} for kind in ("mask", "image"))
-        comparison = Comparison(find_protocol("default"), methods, masks, photos)
+        comparison = Comparison(
+            find_protocol("default"), methods, masks, photos, bands=job.bands, reading=data.val_reading
+        )
         comparison.count()
         results = comparison.results()
         write_report(comparison, results, job.out / "report")
         training = (
-            f"Trained {'from another model, whose terms also apply,' if job.start else 'from scratch'} on "
+            f"Trained {'from another model' if job.start else 'from scratch'} on "
             f"{len(data.train)} pairs. The figures are on {len(data.val)} other pairs. Those also chose the "
             f"checkpoint, so expect a little less on new images.\n\n{results_table(results, 2).markdown()}"
         )
-        write_model(folder, *model._replace(card=model_card(model.spec, training)))
+        write_model(folder, *model._replace(card=model_card(model.spec, training, terms_in(model.card))))
     return results
 
 
@@ -106,12 +112,16 @@ def train_model(job: TrainingJob) -> list[dict[str, Any]] | None:
     config = make_config(job, data)
     if job.start:
         job.start.segmentor()  # a model that doesn't load claims no folder
-    _claim(job, config)
-    if (job.out / "model").exists():
-        return None
-    if job.start:
-        with atomic_path(config.load_from) as file:
-            torch.save({"state_dict": job.start.weights()}, file)
-    results = _finish(job, data, _train(config))
-    shutil.rmtree(config.default_hooks.feature_cache.folder, ignore_errors=True)
+    with exclusive(job.out, "`train`"):
+        _claim(job, config)
+        if (job.out / "model").exists():
+            return None
+        write_text(job.out / "split.csv", split_table(data.train, data.val))
+        if job.start:
+            with atomic_path(config.load_from) as file:
+                torch.save(
+                    {"state_dict": job.start.weights(), "meta": {"terms": terms_in(job.start.card() or "")}}, file
+                )
+        results = _finish(job, data, _train(config))
+        shutil.rmtree(config.default_hooks.feature_cache.folder, ignore_errors=True)
     return results

@@ -2,7 +2,6 @@
 
 import hashlib
 import sys
-import zlib
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -11,13 +10,18 @@ from typing import NamedTuple
 from mmengine.config import Config
 
 from mmseg_svl.apis.model_folder import ModelFolder
+from mmseg_svl.apis.model_spec import edit_parts
 from mmseg_svl.engine.launch import read_config
 from mmseg_svl.errors import UserError, name_some
-from mmseg_svl.imaging.check_data import DataReport, check_data
+from mmseg_svl.finetune.split import validation_indices
+from mmseg_svl.imaging.check_data import check_data
 from mmseg_svl.imaging.folders import Pair
-from mmseg_svl.storage import config_folder
+from mmseg_svl.imaging.mask_sets import Given, MaskOptions
+from mmseg_svl.imaging.masks import MaskReading
+from mmseg_svl.imaging.stored import Bands
+from mmseg_svl.parallel import thread_map
+from mmseg_svl.storage import config_folder, digest_of
 
-_VALIDATION_SHARE, _MAX_VALIDATION = 0.15, 500
 _PASSES, _MIN_STEPS, _MAX_STEPS = 30, 100, 20_000
 _VALIDATIONS = 5
 _RATE_FROM_MODEL = 0.5
@@ -34,6 +38,9 @@ class TrainingJob:
     config: Path | None = None
     start: ModelFolder | None = None
     steps: int | None = None
+    shadow_value: Given = None
+    ignore_value: Given = None
+    bands: Bands | None = None
 
 
 class Data(NamedTuple):
@@ -41,31 +48,20 @@ class Data(NamedTuple):
     val: list[Pair]
     train_set: dict  # the data sets' configs
     val_set: dict
+    val_reading: MaskReading
 
 
-def _checked(images: Path, masks: Path) -> tuple[DataReport, dict]:
-    report = check_data(images, masks)
+def _checked(job: TrainingJob, images: Path, masks: Path) -> tuple[list[Pair], dict, MaskReading]:
+    report = check_data(images, masks, MaskOptions.of(job.shadow_value, job.ignore_value), job.bands)
     if report.errors:
-        raise UserError(f"Nothing was trained. Mend these first:\n{name_some(report.errors, 20, chr(10))}")
+        raise UserError(f"Nothing was trained. Mend these first:\n{name_some(report.errors, 20, '\n')}")
     for warning in report.warnings():
         print(f"warning: {warning}", file=sys.stderr)
-    folders = {"images": str(images.resolve()), "masks": str(masks.resolve())}
-    return report, {"type": "ShadowDataset", "name": "own", "warn_of_resizing": False} | folders
-
-
-def _validation_indices(report: DataReport) -> list[int]:
-    """Chosen by a hash of the names, so the same data always split alike. Duplicates stay on one side."""
-    twins = {index: group for group in report.duplicates() for index in group}
-    groups = {tuple(twins.get(index, [index])) for index in range(len(report.pairs))}
-    if len(groups) < 2:
-        raise UserError("Training needs at least two different pairs, or --val-images and --val-masks.")
-    wanted = min(max(1, round(_VALIDATION_SHARE * len(report.pairs))), _MAX_VALIDATION)
-    names = [inspection.pair.name.encode(errors="replace") for inspection in report.pairs]
-    chosen: list[int] = []
-    for group in sorted(groups, key=lambda group: (zlib.crc32(names[group[0]]), group))[:-1]:
-        if len(chosen) < wanted:
-            chosen += group
-    return sorted(chosen)
+    print(f"In the masks of {masks}, {report.reading.describe()}.")
+    dataset = {"type": "ShadowDataset", "name": "own", "warn_of_resizing": False}
+    dataset |= {"images": str(images.resolve()), "masks": str(masks.resolve())}
+    dataset |= {key: getattr(job, key) for key in ("shadow_value", "ignore_value", "bands")}
+    return [inspection.pair for inspection in report.pairs], dataset, report.reading
 
 
 def split_data(job: TrainingJob) -> Data:
@@ -74,15 +70,14 @@ def split_data(job: TrainingJob) -> Data:
     for folder in filter(None, (job.images, job.masks, job.val_images, job.val_masks)):
         if job.out.is_relative_to(folder.resolve()):
             raise UserError(f"{job.out} lies inside {folder}, so its pictures would pass for data. Choose another.")
-    report, dataset = _checked(job.images, job.masks)
-    pairs = [inspection.pair for inspection in report.pairs]
+    pairs, dataset, reading = _checked(job, job.images, job.masks)
     if job.val_images and job.val_masks:
-        val_report, val_set = _checked(job.val_images, job.val_masks)
-        return Data(pairs, [inspection.pair for inspection in val_report.pairs], dataset, val_set)
-    val = _validation_indices(report)
+        val_pairs, val_set, val_reading = _checked(job, job.val_images, job.val_masks)
+        return Data(pairs, val_pairs, dataset, val_set, val_reading)
+    val = validation_indices(pairs, job.bands)
     train = sorted(set(range(len(pairs))) - set(val))
     train_set, val_set = (dataset | {"indices": indices} for indices in (train, val))
-    return Data([pairs[index] for index in train], [pairs[index] for index in val], train_set, val_set)
+    return Data([pairs[index] for index in train], [pairs[index] for index in val], train_set, val_set, reading)
 
 
 def _recipe(job: TrainingJob) -> Config:
@@ -93,7 +88,10 @@ def _recipe(job: TrainingJob) -> Config:
     config = read_config(
         job.config or config_folder() / _RECIPES.get(spec.model["decode_head"]["type"], "svl_detail_bundled.py")
     )
+    decay = config.model.decode_head.get("auxiliary_weight")
     config.model, config.load_from = job.start.segmentor_config(), str(job.out / "start.pth")
+    if "auxiliary_weight" in config.model.decode_head:  # the model's own counts the steps of another run
+        config.model.decode_head.auxiliary_weight = decay
     config.optim_wrapper.optimizer.lr *= _RATE_FROM_MODEL
     pipelines = [config[f"{stage}_dataloader"].dataset.pipeline for stage in ("train", "test")]
     for step in chain(*pipelines, config.get("test_pipeline", []), config.get("tta_pipeline", [])):
@@ -104,12 +102,29 @@ def _recipe(job: TrainingJob) -> Config:
 
 def _scale_schedule(config: Config, steps: int) -> None:
     factor = steps / config.train_cfg.max_iters
-    for scheduler in config.param_scheduler:
-        scheduler.update({key: round(scheduler[key] * factor) for key in ("begin", "end") if key in scheduler})
-    config.param_scheduler = [s for s in config.param_scheduler if s.get("end", steps) > s.get("begin", 0) + 1] or None
+
+    def scaled(part: dict) -> dict:
+        return part | {key: round(part[key] * factor) for key in ("begin", "end") if part.get(key)}
+
+    def with_scaled_decay(part: dict) -> dict:
+        return part | {"auxiliary_weight": scaled(part["auxiliary_weight"])} if part.get("auxiliary_weight") else part
+
+    config.model = edit_parts(config.model, with_scaled_decay)
+    given = config.get("param_scheduler") or []
+    schedulers = [scaled(dict(part)) for part in ([given] if isinstance(given, dict) else given)]
+    config.param_scheduler = [s for s in schedulers if s.get("end", steps) > s.get("begin", 0) + 1] or None
     interval = max(1, steps // _VALIDATIONS)
     config.train_cfg.update(max_iters=steps, val_interval=interval)
     config.default_hooks.checkpoint.update(interval=min(interval, 50), max_keep_ckpts=1, save_best="BER", rule="less")
+
+
+def _identity(job: TrainingJob, data: Data, config: Config) -> str:
+    """Of the settings and the data's content, and not of where the data or the run lie."""
+    places = ("images", "masks", "load_from", "work_dir", "revision")
+    settings = edit_parts(config.to_dict(), lambda part: {key: x for key, x in part.items() if key not in places})
+    files = [file for pair in (*data.train, *data.val) for file in (pair.image, pair.mask)]
+    identity = settings, list(thread_map(digest_of, files, ahead=64)), job.start and job.start.identity()
+    return hashlib.sha256(ascii(identity).encode()).hexdigest()
 
 
 def make_config(job: TrainingJob, data: Data) -> Config:
@@ -121,11 +136,7 @@ def make_config(job: TrainingJob, data: Data) -> Config:
     config.train_dataloader.dataset = data.train_set | {"pipeline": config.train_dataloader.dataset.pipeline}
     val_set = data.val_set | {"pipeline": config.test_dataloader.dataset.pipeline}
     config.val_dataloader.dataset = config.test_dataloader.dataset = val_set
+    config.job = _identity(job, data, config)
     config.default_hooks.feature_cache.folder = str(job.out / "feature_cache")
     config.work_dir, config.log_level = str(job.out / "run"), "ERROR"
-
-    files = [file for pair in (*data.train, *data.val) for file in (pair.image, pair.mask)]
-    inputs = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    identity = (config.to_dict(), inputs, job.start and job.start.identity())
-    config.job = hashlib.sha256(ascii(identity).encode()).hexdigest()
     return config

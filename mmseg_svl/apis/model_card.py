@@ -1,6 +1,7 @@
 """The model card of an exported model, in the form that the Hugging Face Hub shows."""
 
 from mmseg_svl.apis.model_spec import FROZEN_TYPES, ModelSpec
+from mmseg_svl.store.terms import terms_section
 
 _CARD = """\
 ---
@@ -22,12 +23,11 @@ tags:
 
 ## Terms
 
-The terms of the training data and of the backbone's weights apply to this model. An ONNX file in this folder holds
-the backbone's weights too.
+{terms}
 """
 
 
-def model_card(spec: ModelSpec, training: str) -> str:
+def model_card(spec: ModelSpec, training: str, inherited_terms: str | None = None) -> str:
     frozen = spec.model["backbone"]["type"] in FROZEN_TYPES
     return _CARD.format(
         head=spec.model["decode_head"]["type"],
@@ -36,4 +36,5 @@ def model_card(spec: ModelSpec, training: str) -> str:
         width=spec.preprocessing.size[1],
         crf="with" if spec.postprocessing.crf else "without",
         training=training,
+        terms=terms_section(inherited_terms),
     )

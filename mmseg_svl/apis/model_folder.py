@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,12 +20,19 @@ from torch.overrides import TorchFunctionMode
 from mmseg_svl.apis.model_spec import FROZEN_TYPES, HUB_ID, PARTS, ModelSpec
 from mmseg_svl.errors import UserError, name_some
 from mmseg_svl.models.backbones import FrozenViT
+from mmseg_svl.models.hub import cached_snapshot, download_folder
 from mmseg_svl.models.loading import fetching
 from mmseg_svl.models.segmentors import ShadowSegmentor
 from mmseg_svl.storage import StrPath, cache_folder, write_text
 
 SPEC, WEIGHTS, CARD, ONNX, INT8 = "model.json", "model.safetensors", "README.md", "model.onnx", "model.int8.onnx"
 BUNDLED = Path(__file__).parents[1] / "bundled"
+
+
+def _is_whole(snapshot: Path) -> bool:
+    """A download may have been cut short. Without the card, the model's terms would be lost."""
+    has_files = all((snapshot / name).is_file() for name in (SPEC, CARD))
+    return has_files and (ModelFolder(snapshot).spec().runtime != "int8" or (snapshot / INT8).is_file())
 
 
 def _find(model: StrPath | None) -> Path:
@@ -40,7 +48,10 @@ def _find(model: StrPath | None) -> Path:
     from huggingface_hub import snapshot_download
 
     with fetching(model):
-        return Path(snapshot_download(model, allow_patterns=[SPEC, WEIGHTS, CARD, INT8]))
+        snapshot = cached_snapshot(model)
+        if snapshot and _is_whole(snapshot):
+            return snapshot
+        return Path(snapshot_download(model, allow_patterns=[SPEC, WEIGHTS, CARD, INT8], cache_dir=download_folder()))
 
 
 def _local_backbone_record(fingerprint: str) -> Path:
@@ -128,7 +139,11 @@ class ModelFolder:
                     f"{self.path} was trained on a local backbone, {frozen.get('name')!r}. "
                     "Say where it is, with --backbone PATH or backbone=PATH."
                 )
-        return config | {"backbone": config["backbone"] | {"name": name}}
+        revision = None if self.backbone else frozen.get("revision")
+        return config | {"backbone": config["backbone"] | {"name": name, "revision": revision}}
+
+    def card(self) -> str | None:
+        return self.file(CARD).read_text("utf-8-sig", "replace") if (self.path / CARD).exists() else None
 
     def segmentor(self) -> ShadowSegmentor:
         config = self.segmentor_config()
@@ -146,11 +161,14 @@ def write_model(folder: Path, spec: ModelSpec, segmentor: ShadowSegmentor, card:
     if isinstance(backbone := segmentor.backbone, FrozenViT):
         fingerprint, is_local = bytes(backbone.fingerprint.tolist()).hex(), os.path.exists(backbone.name)
         if is_local:
-            write_text(_local_backbone_record(fingerprint), os.path.abspath(backbone.name))
+            with suppress(OSError):  # with no cache, the model will ask for --backbone
+                write_text(_local_backbone_record(fingerprint), os.path.abspath(backbone.name))
+        part = {key: value for key, value in spec.model["backbone"].items() if key != "revision"}
+        name = Path(backbone.name).name if is_local else backbone.name
         spec = replace(
             spec,
-            model=spec.model | {"backbone": spec.model["backbone"] | {"name": None if is_local else backbone.name}},
-            backbone={"name": Path(backbone.name).name if is_local else backbone.name, "fingerprint": fingerprint},
+            model=spec.model | {"backbone": part | {"name": None if is_local else name}},
+            backbone={"name": name, "fingerprint": fingerprint, "revision": backbone.vit.revision},
         )
     ModelSpec.parse(spec.to_json().encode(), Path("The model"))  # never write what could not be opened
     write_text(folder / SPEC, spec.to_json())

@@ -14,6 +14,7 @@ from mmseg.registry import MODELS
 from mmseg_svl.errors import UserError, first_line
 from mmseg_svl.imaging.images import resize
 from mmseg_svl.imaging.postprocess import PostProcessing
+from mmseg_svl.models.heads import ShadowHead
 from mmseg_svl.store.schema import check_arguments
 
 FORMAT_VERSION = 1
@@ -21,11 +22,13 @@ HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(?<!\.pth)(?<!\.pt)")
 FROZEN_TYPES = ("FrozenViT", "DINOv3")
 PARTS = ("backbone", "neck", "decode_head")
 _MAX_SIDE = 4096
+_MMSEG_THRESHOLD = 0.3
 
 # Of the parts that mmseg and torch register, those whose constructors read no file.
 _STOCK_TYPES = (
     *("ResNet", "ResNetV1c", "ResNetV1d", "ResNeXt", "MobileNetV2", "MixVisionTransformer", "SwinTransformer"),
     *("FCNHead", "UPerHead", "PSPHead", "ASPPHead", "SegformerHead", "CrossEntropyLoss", "DiceLoss"),
+    *("FocalLoss", "LovaszLoss", "TverskyLoss"),
     *("BN", "SyncBN", "GN", "LN", "ReLU", "GELU"),
 )
 # These switch registries, import, read other files, or would let random weights through.
@@ -49,6 +52,10 @@ def _for_prediction(part: dict) -> dict:
     if isinstance(part.get("text"), dict) and part["text"].get("type", "TextReference") == "TextReference":
         part["text"] = {key: value for key, value in part["text"].items() if key not in ("library", "name")}
     return part
+
+
+def _default_threshold(head: str) -> float:
+    return 0.5 if issubclass(MODELS.get(head) or object, ShadowHead) else _MMSEG_THRESHOLD
 
 
 def _refuse_unsafe(part: dict) -> dict:
@@ -105,7 +112,7 @@ class ModelSpec:
     preprocessing: Preprocessing
     postprocessing: PostProcessing
     threshold: float = 0.5
-    backbone: dict | None = None  # a frozen backbone's name and fingerprint
+    backbone: dict[str, str | None] | None = None  # a frozen backbone's name, fingerprint and revision
     runtime: Literal["torch", "int8"] = "torch"
 
     def __post_init__(self) -> None:
@@ -129,7 +136,7 @@ class ModelSpec:
             model=parts,
             preprocessing=Preprocessing(size, interpolation, list(normalise.mean), list(normalise.std)),
             postprocessing=PostProcessing.of(model.get("test_cfg")),
-            threshold=parts["decode_head"].pop("threshold", None) or 0.5,
+            threshold=parts["decode_head"].pop("threshold", None) or _default_threshold(model.decode_head.type),
         )
 
     @staticmethod

@@ -4,72 +4,103 @@ import hashlib
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+import numpy as np
 from tqdm import tqdm
 
 from mmseg_svl.apis.detector import ShadowDetector, ShadowResult
-from mmseg_svl.apis.journal import KINDS, Entry, Journal, output_name
 from mmseg_svl.apis.model_folder import ModelFolder
-from mmseg_svl.apis.output_plan import TABLE, plan_outputs
-from mmseg_svl.errors import UserError
-from mmseg_svl.imaging.images import upright_shape, write_image
+from mmseg_svl.errors import UserError, first_line
+from mmseg_svl.imaging.images import encode_image
+from mmseg_svl.imaging.stored import Bands
 from mmseg_svl.imaging.tiles import check_tile
+from mmseg_svl.inference.old_journal import adopt_old_entries
+from mmseg_svl.inference.output_plan import KINDS, TABLE, Task, plan_outputs
+from mmseg_svl.journal import Journal, Record
 from mmseg_svl.parallel import thread_map
-from mmseg_svl.storage import StrPath, write_text
+from mmseg_svl.storage import StrPath, exclusive, sweep
 from mmseg_svl.tables import csv_text, to_csv
 from mmseg_svl.version import __version__
 
 _ALONE_FROM = 25_000_000  # pixels from which images are handled one at a time, to bound memory
+_NO_DARK_REGIONS = "Dark regions come only from a dark-region model, and without --tile. Nothing was written."
+_PICTURES: dict[str, Callable[[ShadowResult], np.ndarray | None]] = {
+    "mask": lambda result: result.mask,
+    "prob": lambda result: result.levels,
+    "overlay": ShadowResult.overlay,
+    "dark": lambda result: result.dark_regions,
+}
 
 
 @dataclass
 class Outcome:
-    predicted: int = 0
-    skipped: int = 0
-    errors: list[UserError] = field(default_factory=list)
-    foreign: int = 0  # masks of other inputs in the folder, made with other settings
+    predicted: int
+    skipped: int
+    errors: list[UserError]
+    corrected: list[Path]  # files that someone changed, which were left as they are
+    outdated: int  # other files in the folder that were made with other settings
 
 
-def _is_large(source: str) -> bool:
-    try:
-        return math.prod(upright_shape(source)) >= _ALONE_FROM
-    except UserError:  # it is reported when it is read
-        return False
+@dataclass
+class _Writer:
+    journal: Journal
+    overwrite: bool
+    corrected: list[Path]
+
+    def write(self, record: Record, content: bytes) -> None:
+        if not self.journal.write(record, content, self.overwrite):
+            self.corrected.append(self.journal.folder / record.file)
+
+    def save(self, outputs: dict[str, Record], result: ShadowResult | UserError) -> UserError | None:
+        if isinstance(result, UserError):
+            return result
+        ratio = {"shadow_ratio": None if math.isnan(result.shadow_ratio) else result.shadow_ratio}
+        for kind, record in outputs.items():
+            content = encode_image(np.asarray(_PICTURES[kind](result)), Path(record.file).suffix)
+            try:
+                self.write(replace(record, facts=record.facts | ratio), content)
+            except OSError as error:
+                return UserError(
+                    f"{record.source}: its {kind} can't be written: {error.strerror or first_line(error)}."
+                )
+        return None
+
+    def write_table(self, records: Sequence[Record]) -> None:
+        rows = {}
+        for record in records:
+            mask, ratio = record.facts.get("mask"), record.facts.get("shadow_ratio")
+            if mask and (mask not in rows or record.file == mask):
+                figure = "" if ratio is None else f"{ratio:.6f}"
+                rows[mask] = [csv_text(record.source), csv_text(mask), figure, record.settings]
+        text = to_csv([["image", "mask", "shadow_ratio", "settings"], *(rows[mask] for mask in sorted(rows))])
+        self.write(TABLE, text.encode(errors="backslashreplace"))
 
 
-def _results(
-    detector: ShadowDetector, entries: list[Entry], tile: int | None, save: Callable[..., Entry | UserError]
-) -> Iterator[Entry | UserError]:
-    alone = {entry.name: entry for entry in entries if tile or _is_large(entry.source)}
-    together = [entry for entry in entries if entry.name not in alone]
-    yield from thread_map(lambda pair: save(*pair), zip(together, detector.stream(e.source for e in together)))
-    for entry in alone.values():
+def _predict(
+    detector: ShadowDetector, tasks: list[Task], tile: int | None, writer: _Writer
+) -> Iterator[UserError | None]:
+    """For each task, what went wrong."""
+
+    def is_alone(task: Task) -> bool:
+        return bool(tile) or task.source.pages > 1 or task.source.pixels >= _ALONE_FROM
+
+    together = [task for task in tasks if not is_alone(task)]
+    results = zip((task.pages[0] for task in together), detector.stream(task.source.path for task in together))
+    yield from thread_map(lambda pair: writer.save(*pair), results)
+    for task in filter(is_alone, tasks):
         try:
-            yield save(entry, detector(entry.source, tile))
+            yield next(filter(None, map(writer.save, task.pages, detector.pages(task.source.path, tile))), None)
         except UserError as error:
             yield error
 
 
-def _predict(detector: ShadowDetector, entries: list[Entry], journal: Journal, tile: int | None) -> list[UserError]:
-    def save(entry: Entry, result: ShadowResult | UserError) -> Entry | UserError:
-        if isinstance(result, UserError):
-            return result
-        journal.record(entry)
-        pictures = {"mask": lambda: result.mask, "prob": lambda: result.levels, "overlay": result.overlay}
-        for kind in entry.kinds:
-            pixels = result.dark_regions if kind == "dark" else pictures[kind]()
-            if pixels is None:
-                raise UserError("Dark regions come only from a dark-region model, and without --tile.")
-            write_image(journal.folder / output_name(entry.name, kind), pixels)
-        entry.shadow_ratio = result.shadow_ratio
-        journal.record(entry)
-        return entry
-
-    outcomes = tqdm(_results(detector, entries, tile, save), total=len(entries), unit="image", disable=None)
-    return [outcome for outcome in outcomes if isinstance(outcome, UserError)]
+def _follow_moves(journal: Journal, done: Sequence[Record]) -> None:
+    for now in done:
+        old = journal.latest(now.file)
+        if old and (old.source, old.facts.get("stamp")) != (now.source, now.facts["stamp"]):
+            journal.add(replace(old, source=now.source, facts=old.facts | now.facts))
 
 
 def predict_files(
@@ -79,6 +110,7 @@ def predict_files(
     save: Sequence[str] = ("mask",),
     crf: bool | None = None,
     tile: int | None = None,
+    bands: Bands | None = None,
     overwrite: bool = False,
     load: Callable[..., ShadowDetector] = ShadowDetector.load,
 ) -> Outcome:
@@ -86,24 +118,28 @@ def predict_files(
     if not save or not set(save) <= set(KINDS):
         raise UserError(f"--save takes one or more of {','.join(KINDS)}, not {','.join(save)!r}.")
     check_tile(tile)
-    crf = model.spec().postprocessing.crf if crf is None else crf
-    settings = hashlib.sha256(repr((__version__, model.identity(), crf, tile)).encode()).hexdigest()[:12]
+    if "dark" in save and tile:
+        raise UserError(_NO_DARK_REGIONS)
+    spec = model.spec()
+    facts = {"crf": spec.postprocessing.crf if crf is None else crf, "threshold": spec.threshold}
+    settings = hashlib.sha256(repr((__version__, model.identity(), facts, tile, bands)).encode()).hexdigest()[:12]
     folder, paths = Path(os.path.abspath(out)), [Path(os.path.abspath(given)) for given in inputs]
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        with FileLock(folder / ".mmseg-svl.lock", timeout=0):
-            journal = Journal(folder)
-            entries, stale = plan_outputs(paths, journal, settings, sorted(set(save)), overwrite)
-            to_do = [entry for entry in entries if entry.shadow_ratio is None]
-            # Loaded first, so that a model that fails to load costs no earlier mask.
-            detector = load(model=model, crf=crf) if to_do else None
-            journal.discard(stale)
-            (folder / TABLE).unlink(missing_ok=True)
-            errors = _predict(detector, to_do, journal, tile) if detector else []
-            finished = [entry for _, entry in sorted(journal.entries.items()) if entry.shadow_ratio is not None]
-            rows = [[csv_text(e.source), csv_text(e.name), f"{e.shadow_ratio:.6f}", e.settings] for e in finished]
-            write_text(folder / TABLE, to_csv([["image", "mask", "shadow_ratio", "settings"], *rows]))
-    except Timeout as error:
-        raise UserError(f"Another `predict` is writing to {out}.") from error
-    foreign = sum(entry.settings != settings for entry in finished)
-    return Outcome(len(to_do) - len(errors), len(entries) - len(to_do), errors, foreign)
+    with exclusive(folder, "`predict`"):
+        journal = Journal(folder)
+        adopt_old_entries(journal)
+        plan = plan_outputs(paths, journal, [kind for kind in KINDS if kind in save], settings, facts, overwrite)
+        detector = load(model=model, crf=facts["crf"], bands=bands) if plan.to_do else None
+        if detector and "dark" in save and detector(np.zeros((1, 1), np.uint8)).dark_regions is None:
+            raise UserError(_NO_DARK_REGIONS)
+
+        for parent in {file.parent for file in journal.files()}:
+            sweep(parent, everything=True)
+        _follow_moves(journal, plan.done)
+        writer = _Writer(journal, overwrite, plan.corrected)
+        outcomes = _predict(detector, plan.to_do, tile, writer) if detector else []
+        errors = list(filter(None, tqdm(outcomes, total=len(plan.to_do), unit="image", disable=not detector or None)))
+        writer.write_table(records := journal.records())
+        journal.compact()
+    corrected = set(writer.corrected)
+    outdated = sum(x.settings not in ("", settings) and folder / x.file not in corrected for x in records)
+    return Outcome(len(plan.to_do) - len(errors), plan.finished, plan.errors + errors, sorted(corrected), outdated)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mmseg_svl.errors import UserError, first_line, refusing
+from mmseg_svl.errors import first_line, refusing
 from mmseg_svl.models.fast_layers import fold_batch_norms
 from mmseg_svl.models.segmentors import ShadowSegmentor
 from mmseg_svl.parallel import usable_cores
@@ -28,15 +28,6 @@ class Network(nn.Module):
         inputs = (image.permute(0, 3, 1, 2).contiguous().float() - normalise.mean) / normalise.std
         shadow, maps = self.segmentor.probabilities(inputs)
         return {name: probability[:, 0] for name, probability in ({OUTPUT: shadow} | maps).items()}
-
-
-def pick_device(device: str | None) -> torch.device:
-    try:
-        picked = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        torch.empty(0, device=picked)
-    except (RuntimeError, AssertionError) as error:
-        raise UserError(f"The device {device!r} can't be used: {first_line(error)}") from error
-    return picked
 
 
 class TorchRuntime:

@@ -9,11 +9,15 @@ from argparse import Namespace
 from functools import partial
 from pathlib import Path
 
+from mmseg_svl.errors import name_some
 from mmseg_svl.evaluation.folders import compare_folders
 from mmseg_svl.evaluation.report import FORMATS, format_results, write_report
 from mmseg_svl.evaluation.tables import results_table
 from mmseg_svl.imaging import check_data as checking
-from mmseg_svl.storage import config_folder, write_text
+from mmseg_svl.imaging.folders import SUFFIXES
+from mmseg_svl.imaging.images import parse_bands
+from mmseg_svl.imaging.mask_sets import MaskOptions
+from mmseg_svl.storage import check_outputs, config_folder, write_text
 from mmseg_svl.tables import printable
 
 
@@ -31,6 +35,10 @@ def _load_mmseg() -> None:
         atexit.register(gc.unfreeze)  # or triton's bindings report what is still frozen as leaked
 
 
+def _mask_options(given: Namespace) -> MaskOptions:
+    return MaskOptions.of(given.shadow_value, given.ignore_value)
+
+
 def predict(given: Namespace) -> int:
     """Write a shadow mask for each image."""
     _load_mmseg()
@@ -45,13 +53,16 @@ def predict(given: Namespace) -> int:
         save=[kind.strip() for kind in given.save.split(",")],
         crf=given.crf,
         tile=given.tile,
+        bands=parse_bands(given.bands),
         overwrite=given.overwrite,
         load=partial(ShadowDetector.load, device=given.device, batch_size=given.batch_size, compile=given.compile),
     )
     for error in outcome.errors:
         complain("error", error)
-    if outcome.foreign:
-        complain("warning", f"{given.out} also holds {outcome.foreign} mask(s) of other inputs, from other settings.")
+    if outcome.corrected:
+        complain("warning", f"These were changed by someone, and are kept: {name_some(outcome.corrected, 50)}.")
+    if outcome.outdated:
+        complain("warning", f"{given.out} also holds {outcome.outdated} file(s) that were made with other settings.")
     print(f"{outcome.predicted} predicted, {outcome.skipped} already done, {len(outcome.errors)} failed: {given.out}")
     return 1 if outcome.errors else 0
 
@@ -64,11 +75,9 @@ def train(given: Namespace) -> int:
     from mmseg_svl.apis.model_folder import ModelFolder
 
     start = given.start and ModelFolder.open(given.start, given.backbone)
-    results = train_model(
-        TrainingJob(
-            given.images, given.masks, given.out, given.val_images, given.val_masks, given.config, start, given.steps
-        )
-    )
+    pairs = given.images, given.masks, given.out, given.val_images, given.val_masks
+    readers = given.shadow_value, given.ignore_value, parse_bands(given.bands)
+    results = train_model(TrainingJob(*pairs, given.config, start, given.steps, *readers))
     print(results_table(results, 2).terminal() if results else "This run is already finished.")
     print(f"Model: {given.out / 'model'}\nReport: {given.out / 'report' / 'index.html'}")
     return 0
@@ -76,7 +85,11 @@ def train(given: Namespace) -> int:
 
 def evaluate(given: Namespace) -> int:
     """Score and compare folders of predictions."""
-    comparison = compare_folders(given.predictions, given.masks, given.images, given.regions, given.protocol)
+    folders = given.masks, given.images, given.regions
+    check_outputs([given.report, *(getattr(given, kind) for kind in FORMATS)], [*given.predictions, *folders], SUFFIXES)
+    comparison = compare_folders(
+        given.predictions, *folders, given.protocol, _mask_options(given), parse_bands(given.bands)
+    )
     results = comparison.results(abs(given.seed))
     print(format_results(results, "terminal"))
     for kind in FORMATS:
@@ -89,14 +102,15 @@ def evaluate(given: Namespace) -> int:
 
 def check_data(given: Namespace) -> int:
     """Find what is wrong with a labelled set."""
-    report = checking.check_data(given.images, given.masks)
+    check_outputs([given.sheet], [given.images, given.masks], SUFFIXES)
+    report = checking.check_data(given.images, given.masks, _mask_options(given), parse_bands(given.bands))
     for kind, messages in {"error": report.errors, "warning": report.warnings()}.items():
         for message in messages:
             complain(kind, message)
     print(report.summary())
     if report.pairs:
         sheet = given.sheet or Path(tempfile.mkdtemp(prefix="mmseg-svl-"), "contact_sheet.jpg")
-        checking.write_contact_sheet(report.pairs, sheet)
+        checking.write_contact_sheet(report, sheet)
         print(f"Contact sheet: {sheet}")
     return 1 if report.errors else 0
 

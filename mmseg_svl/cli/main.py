@@ -26,12 +26,25 @@ def _add_predict(add: Any) -> None:
     add("--batch-size", type=int, metavar="N", help="default: 8 on a GPU, 1 on a CPU")
     add("--backbone", metavar="PATH", help="a local copy of the model's frozen backbone")
     add("--compile", action="store_true", help="use torch.compile, which pays on long GPU jobs")
-    add("--overwrite", action="store_true", help="replace files in DIR that `predict` did not make; never an input")
+    add("--overwrite", action="store_true", help="also replace what can't be made again; never an input")
+    _add_bands(add)
+
+
+def _add_bands(add: Any) -> None:
+    add("--bands", metavar="R,G,B", help="which of a raster's bands are the colours, counted from 1")
+
+
+def _add_readers(add: Any) -> None:
+    _add_bands(add)
+    value = {"action": "append", "metavar": "VALUE"}
+    add("--shadow-value", **value, help="in ambiguous masks: a number, a palette's index or R,G,B; may be repeated")
+    add("--ignore-value", **value, help="the masks' value that counts in no loss and no score")
 
 
 def _add_pairs(add: Any) -> None:
     add("--images", required=True, type=Path, metavar="DIR")
     add("--masks", required=True, type=Path, metavar="DIR", help="paired with the images by stem")
+    _add_readers(add)
 
 
 def _add_train(add: Any) -> None:
@@ -50,6 +63,7 @@ def _add_evaluate(add: Any) -> None:
     add("--masks", required=True, metavar="DIR")
     add("--images", metavar="DIR", help="the photographs, for the hard cases and the BER by intensity")
     add("--regions", metavar="DIR", help="masks of recommended dark regions, as `predict --save dark` writes them")
+    _add_readers(add)
     add("--protocol", default="default", choices=PROTOCOLS)
     add("--seed", type=int, default=0, help="of the bootstrap")
     for kind in FORMATS:

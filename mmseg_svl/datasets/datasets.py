@@ -14,10 +14,13 @@ from mmseg.registry import DATASETS
 
 from mmseg_svl.datasets.image_lists import read_image_list
 from mmseg_svl.errors import UserError, name_some
+from mmseg_svl.imaging.decoding import upright_shape
 from mmseg_svl.imaging.drawing import SHADOW_COLOUR
 from mmseg_svl.imaging.folders import Pair, list_images, mask_names, pair_folders
-from mmseg_svl.imaging.images import upright_shape
+from mmseg_svl.imaging.images import parse_bands
+from mmseg_svl.imaging.mask_sets import Given, MaskOptions, read_set
 from mmseg_svl.imaging.masks import check_fit
+from mmseg_svl.storage import remembered
 
 
 def data_folder() -> Path:
@@ -28,14 +31,14 @@ def _warn(message: str) -> None:
     print_log(message, "current", logging.WARNING)
 
 
-def _resized_masks(pairs: list[Pair]) -> list[Path]:
+def _resized_masks(pairs: list[Pair]) -> list[str]:
     """Masks of another size than their images. Read from the headers, so that a misfit stops a run at its start."""
     resized = []
     for pair in pairs:
         image_shape, mask_shape = upright_shape(pair.image), upright_shape(pair.mask)
         check_fit(mask_shape, image_shape, pair.mask, pair.image)
         if mask_shape != image_shape:
-            resized.append(pair.mask)
+            resized.append(str(pair.mask))
     return resized
 
 
@@ -49,6 +52,9 @@ class ShadowDataset(BaseDataset):
         masks: The folder of masks, or None for unlabelled photographs.
         data_root: A relative one lies in `$MMSEG_SVL_DATA`, or else in `data`.
         name: The set's name in results.
+        shadow_value: Which of the masks' values is shadow, where the set is ambiguous. A list names several.
+        ignore_value: Which is left out of losses and scores.
+        bands: Which of a raster's bands are red, green and blue, counted from 1.
     """
 
     METAINFO = {"classes": ("non-shadow", "shadow"), "palette": [[0, 0, 0], list(SHADOW_COLOUR)]}
@@ -60,11 +66,15 @@ class ShadowDataset(BaseDataset):
         data_root: str = "",
         name: str = "",
         warn_of_resizing: bool = True,
+        shadow_value: Given = None,
+        ignore_value: Given = None,
+        bands: str | Sequence[int] | None = None,
         **options: Any,
     ) -> None:
         self.root = data_folder() / Path(data_root).expanduser()
         self.images, self.masks, self.name = images, masks, name or self.root.name
         self.warn_of_resizing = warn_of_resizing
+        self.mask_options, self.bands = MaskOptions.of(shadow_value, ignore_value), parse_bands(bands)
         if not (self.root / images).exists():
             raise UserError(f"{self.root / images} does not exist. Put the data there, or set MMSEG_SVL_DATA.")
         super().__init__(**options)
@@ -81,13 +91,19 @@ class ShadowDataset(BaseDataset):
             if not files:
                 raise UserError(f"{self.root / self.images} holds no images.")
             names = mask_names([file.relative_to(self.root / self.images) for file in files])
-            return [{"img_path": str(file), "name": name.removesuffix(".png")} for file, name in zip(files, names)]
+            return [
+                {"img_path": str(file), "name": name.removesuffix(".png"), "bands": self.bands}
+                for file, name in zip(files, names)
+            ]
         pairs = self.pairs()
-        if (resized := _resized_masks(pairs)) and self.warn_of_resizing:
+        reading = read_set([pair.mask for pair in pairs], self.mask_options)
+        print_log(f"In the masks of {self.root / self.masks}, {reading.describe()}.", "current")
+        both = (file for pair in pairs for file in (pair.image, pair.mask))
+        if (resized := remembered("resized", both, lambda: _resized_masks(pairs))) and self.warn_of_resizing:
             _warn(f"These masks are resized to their images: {name_some(resized)}.")
         return [
             {"img_path": str(pair.image), "seg_map_path": str(pair.mask), "name": pair.name}
-            | {"dataset": self.name, "subset": self.subset_of(pair)}
+            | {"dataset": self.name, "subset": self.subset_of(pair), "mask_reading": reading, "bands": self.bands}
             for pair in pairs
         ]
 

@@ -1,8 +1,5 @@
 """Batches whose size is a total over all processes."""
 
-from collections.abc import Iterator
-from itertools import islice
-
 from mmengine.dist import get_world_size
 from mmengine.logging import print_log
 from mmseg.registry import DATA_SAMPLERS
@@ -24,14 +21,4 @@ class TotalBatchSampler(BatchSampler):
                 f"--cfg-options train_dataloader.batch_size={-(-batch_size // processes) * processes}."
             )
         super().__init__(sampler, batch_size // processes, drop_last=False)
-        self._finished = 0
         print_log(f"Batch: {batch_size} in all, {self.batch_size} on each of {processes} device(s).", "current")
-
-    def skip(self, batches: int) -> None:
-        """Start after this many batches, without loading them."""
-        self._finished = batches
-
-    def __iter__(self) -> Iterator[list[int]]:
-        # A generator, since a DataLoader with workers makes an iterator that it never uses.
-        finished, self._finished = self._finished, 0
-        yield from islice(super().__iter__(), finished, None)

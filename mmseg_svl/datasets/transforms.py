@@ -1,6 +1,7 @@
 """The steps of a pipeline. As everywhere in mmseg, `img` is BGR."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -12,8 +13,10 @@ from mmseg.structures import SegDataSample
 
 from mmseg_svl import registry
 from mmseg_svl.compat import register_image_loader
-from mmseg_svl.imaging.images import ImageSource, read_image, resize
-from mmseg_svl.imaging.masks import CUT, read_mask_for
+from mmseg_svl.errors import UserError
+from mmseg_svl.imaging.images import ImageSource, read_image, read_picture, resize
+from mmseg_svl.imaging.mask_sets import Given, MaskOptions, read_set
+from mmseg_svl.imaging.masks import CUT, IGNORED, MaskReading, fit_to_image
 
 
 def swap_red_and_blue(pixels: np.ndarray) -> np.ndarray:
@@ -32,7 +35,8 @@ class LoadPhoto(BaseTransform):
         if "img" in results:
             results.update(img=read_image(results["img"]), img_path=None)
         else:
-            results["img"] = swap_red_and_blue(read_image(results["img_path"]))
+            picture = read_picture(results["img_path"], results.get("bands"))
+            results.update(img=swap_red_and_blue(picture.filled()), valid=picture.valid)
         results["ori_shape"] = results["img_shape"] = results["img"].shape[:2]
         results["ori_img"] = results["img"]
         return results
@@ -43,12 +47,39 @@ register_image_loader(registry.TRANSFORMS, LoadPhoto)
 
 @TRANSFORMS.register_module()
 class LoadShadowMask(BaseTransform):
-    """Reads the mask, if the sample has one, as 0 and 1 at the image's size. `gt_levels` keeps its 8-bit values."""
+    """Reads the mask, if the sample has one, as 0, 1 and 255 to ignore. `gt_levels` keeps its 8-bit values.
+
+    Our data sets say what their masks' values mean. For another, the masks of each folder are a set, and
+    `shadow_value` and `ignore_value` settle one that is ambiguous.
+    """
+
+    def __init__(self, shadow_value: Given = None, ignore_value: Given = None) -> None:
+        self.options = MaskOptions.of(shadow_value, ignore_value)
+        self._readings: dict[tuple[Path, str], MaskReading] = {}
+
+    def _reading_beside(self, mask: Path, image: Path) -> MaskReading:
+        # Among the photographs, only the end of its name marks a mask.
+        ending = mask.name.removeprefix(image.stem) if mask.parent == image.parent else mask.suffix
+        if (mask.parent, ending) not in self._readings:
+            files = [
+                file for file in sorted(mask.parent.iterdir()) if file.name.endswith(ending) and file.name[0] != "."
+            ]
+            self._readings[mask.parent, ending] = read_set(files, self.options)
+        return self._readings[mask.parent, ending]
 
     def transform(self, results: dict) -> dict:
-        if results.get("seg_map_path"):
-            levels = read_mask_for(results["seg_map_path"], results["img_path"], results["ori_shape"])
-            results.update(gt_levels=levels, gt_seg_map=(levels > CUT).view(np.uint8), seg_fields=["gt_seg_map"])
+        if not (path := results.get("seg_map_path")):
+            return results
+        if "mask_reading" in results and self.options != MaskOptions():
+            raise UserError("Give shadow_value and ignore_value to the data set, not to LoadShadowMask.")
+        reading = results.get("mask_reading") or self._reading_beside(Path(path), Path(results["img_path"]))
+        levels, ignored = fit_to_image(reading.read(path), path, results["img_path"], results["ori_shape"])
+        labels = (levels > CUT).view(np.uint8)
+        if ignored is not None:
+            labels[ignored], results["gt_ignored"] = IGNORED, ignored
+        if results.get("valid") is not None:
+            labels[~results["valid"]] = IGNORED
+        results.update(gt_levels=levels, gt_seg_map=labels, seg_fields=["gt_seg_map"])
         return results
 
 
@@ -71,7 +102,7 @@ class PillowResize(BaseTransform):
         if self.mask_interpolation and "gt_seg_map" in results:
             labels = results["gt_seg_map"]
             mask = (resize((labels == 1) * np.uint8(255), self.shape, self.mask_interpolation) > CUT).view(np.uint8)
-            if (labels > 1).any():  # an earlier step padded with the ignore index
+            if (labels > 1).any():  # ignored pixels
                 nearest = resize(labels, self.shape, "nearest")
                 mask = np.where(nearest > 1, nearest, mask)
             results["gt_seg_map"] = mask
@@ -88,6 +119,7 @@ class PackShadowInputs(BaseTransform):
     """
 
     META = ("img_path", "seg_map_path", "name", "dataset", "subset", "ori_shape", "img_shape", "flip", "flip_direction")
+    ORIGINALS = ("gt_levels", "gt_ignored", "valid")
 
     def __init__(self, originals: bool = True) -> None:
         self.originals = originals
@@ -99,6 +131,5 @@ class PackShadowInputs(BaseTransform):
         if self.originals:
             # Arrays, so that they stay on the CPU.
             sample.ori_rgb = swap_red_and_blue(results.get("ori_img", results["img"]))
-            if "gt_levels" in results:
-                sample.gt_levels = results["gt_levels"]
+            sample.set_data({key: results[key] for key in self.ORIGINALS if results.get(key) is not None})
         return {"inputs": torch.from_numpy(results["img"].transpose(2, 0, 1).copy()), "data_samples": sample}

@@ -1,9 +1,10 @@
 """A disk cache of a frozen backbone's tokens, keyed on its input."""
 
 import hashlib
+import logging
 import os
 import shutil
-import time
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -15,11 +16,11 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from mmseg_svl.storage import atomic_path
+from mmseg_svl.errors import UserError
+from mmseg_svl.storage import atomic_path, sweep
 
-_FORMAT = 1
+_FORMAT = 2
 _KEEP_FREE = 2 * 10**9  # bytes of the disk that are left for checkpoints
-_ABANDONED_AFTER = 3600  # seconds after which a partial file is that of a killed process
 
 Entry = dict[str, Tensor]
 
@@ -42,6 +43,28 @@ def unpack(entry: Entry, out: Tensor) -> None:
     out.copy_(on_device(entry["tokens"]))
     if "token_scale" in entry:
         out.mul_(on_device(entry["token_scale"])).mul_(on_device(entry["channel_scale"]))
+
+
+def _checksum(entry: Entry) -> Tensor:
+    total = 0
+    for name, tensor in sorted(entry.items()):
+        total = zlib.crc32(
+            tensor.view(torch.uint8).numpy(), zlib.crc32(f"{name}{tensor.dtype}{tensor.shape}".encode(), total)
+        )
+    return torch.tensor(total)
+
+
+def _read(file: Path) -> Entry | None:
+    if not os.path.exists(file):
+        return None
+    with suppress(OSError, SafetensorError, KeyError):
+        entry = load_file(file)
+        if torch.equal(entry.pop("checksum"), _checksum(entry)):
+            return entry
+    print_log(f"{file} is damaged, and is computed again.", "current", logging.WARNING)
+    with suppress(OSError):
+        file.unlink()
+    return None
 
 
 class FeatureCache:
@@ -67,10 +90,7 @@ class FeatureCache:
 
     def _sweep(self) -> int:
         """Remove what killed writers left, and return the size of the entries."""
-        for partial in self.folder.glob(".partial-*"):
-            with suppress(FileNotFoundError):
-                if time.time() - partial.stat().st_mtime > _ABANDONED_AFTER:
-                    partial.unlink()
+        sweep(self.folder)
         return sum(file.stat().st_size for file in self.folder.glob("[!.]*.safetensors"))
 
     def _stop_writing(self, reason: str) -> None:
@@ -95,8 +115,9 @@ class FeatureCache:
             elif not self._reserve(size):
                 self._stop_writing(f"{self.folder} has reached its budget of {self.budget / 1e9:g} GB")
             else:
+                entry = {name: tensor.cpu().contiguous() for name, tensor in entry.items()}
                 with atomic_path(file) as partial:
-                    save_file({name: tensor.cpu().contiguous() for name, tensor in entry.items()}, partial)
+                    save_file(entry | {"checksum": _checksum(entry)}, partial)
         except (OSError, SafetensorError) as error:
             self._stop_writing(str(error))
 
@@ -108,14 +129,15 @@ class FeatureCache:
             digest = hashlib.sha256(context)
             digest.update(image)
             files.append(self.folder / f"{digest.hexdigest()}.safetensors")
-            with suppress(OSError, SafetensorError):  # absent or damaged: compute it again
-                entries[index] = load_file(os.fspath(files[index]))
+            if entry := _read(files[index]):
+                entries[index] = entry
         missing = [index for index in range(len(files)) if index not in entries]
         self.hits, self.misses = self.hits + len(entries), self.misses + len(missing)
-        if missing:
-            for index, tokens in zip(missing, torch.stack(encode(pixels[missing]), dim=1)):
+        # A CPU is no slower on one image at a time, and then no bit depends on which others were missed with it.
+        for group in [missing] if missing and not pixels.is_cpu else [[index] for index in missing]:
+            for index, tokens in zip(group, torch.stack(encode(pixels[group]), dim=1)):
                 if not tokens.sum().isfinite():
-                    raise FloatingPointError("The backbone's output is not finite.")
+                    raise UserError("The backbone's output is not finite. Its weights may be damaged.")
                 entries[index] = pack(tokens, self.bits)
                 if self.writing:
                     self._write(files[index], entries[index])

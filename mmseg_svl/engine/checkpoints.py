@@ -1,16 +1,44 @@
 """Checkpoints that survive a kill or a full disk."""
 
+import re
+import zipfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import torch
 from mmengine.dist import is_main_process
 from mmengine.hooks import CheckpointHook
 from mmengine.runner import Runner
 from mmseg.registry import HOOKS
 
-from mmseg_svl.storage import atomic_path, write_text
+from mmseg_svl.errors import UserError, first_line, name_some, refusing
+from mmseg_svl.storage import StrPath, atomic_path, write_text
+
+_RULES = {"less": r"ber|error|fpr|loss", "greater": r"m?(iou|f1|fscore|dice|precision|recall)|[am]?acc"}
+
+
+def read_checkpoint(path: StrPath) -> dict:
+    """A Runner checkpoint is a pickle: read only those that you trust."""
+    with refusing(lambda error: f"{path} is damaged, or not a checkpoint: {first_line(error):.100}"):
+        checkpoint = torch.load(path, map_location="cpu", weights_only=False)
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                if damaged := archive.testzip():  # torch itself reads no checksum
+                    raise ValueError(f"the checksum of {damaged} is wrong")
+    if not isinstance(checkpoint, dict):
+        raise UserError(f"{path} is not a checkpoint.")
+    return checkpoint
+
+
+def _rule_for(key: str, given: str | None) -> str | None:
+    """Whether less or more of a figure is better. Its name may follow that of a data set."""
+    word = re.split("[/_]", key.lower())[-1]
+    known = next((rule for rule, words in _RULES.items() if re.fullmatch(words, word)), None)
+    if given and known and given != known:
+        raise UserError(f"rule={given!r} would keep the worst checkpoint by {key}. Set rule=None.")
+    return known or given
 
 
 class _DeferredRemoval:
@@ -53,7 +81,23 @@ class AtomicCheckpointHook(CheckpointHook):
 
     file_backend: Any
 
+    def _init_rule(self, rules: list[str | None], key_indicators: list[str]) -> None:
+        rules = rules * len(key_indicators) if len(rules) == 1 else rules
+        super()._init_rule(list(map(_rule_for, key_indicators, rules)), key_indicators)
+
+    def before_train(self, runner: Runner) -> None:
+        # The best checkpoint so far is recorded by its absolute path, and the work folder may have moved.
+        for key, path in list(runner.message_hub.runtime_info.items()):
+            if key.startswith("best_ckpt") and (moved := Path(runner.work_dir, Path(path).name)).is_file():
+                runner.message_hub.update_info(key, str(moved))
+        super().before_train(runner)
+
     def _safely(self, save: Callable[..., None], runner: Runner, *args: Any) -> None:
+        # The loss can be finite at the very step whose gradient is not.
+        if not all(tensor.isfinite().all() for tensor in runner.model.state_dict().values()):
+            raise UserError(
+                "The weights are not finite, and were not saved. Lower the learning rate, or avoid float16."
+            )
         saver, backend = _AtomicSaver(runner), _DeferredRemoval(self.file_backend)
         self.file_backend = backend
         try:
@@ -76,6 +120,12 @@ class AtomicCheckpointHook(CheckpointHook):
         self._safely(super()._save_checkpoint, runner)
 
     def _save_best_checkpoint(self, runner: Runner, metrics: dict) -> None:
+        absent = [key for key in self.key_indicators if key != "auto" and key not in metrics] if self.save_best else []
         # An undefined figure, such as the BER of a set with no shadow, is not in the metrics.
-        if self.save_best and all(key == "auto" or key in metrics for key in self.key_indicators):
+        unknown = sorted(set(absent) - runner.message_hub.get_info("undefined_metrics", set()))
+        if unknown and is_main_process():
+            raise UserError(
+                f"save_best names {unknown[0]!r}, but validation gives only {name_some(list(metrics), 30)}."
+            )
+        if self.save_best and not absent:
             self._safely(super()._save_best_checkpoint, runner, metrics)

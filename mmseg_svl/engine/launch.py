@@ -72,6 +72,7 @@ def test() -> None:
     parser = _parser("Test a checkpoint, or predict an unlabelled folder with it.")
     parser.add_argument("checkpoint")
     parser.add_argument("--out", help="write the masks here")
+    parser.add_argument("--overwrite", action="store_true", help="there, also replace what can't be made again")
     parser.add_argument("--show", action="store_true", help="show a picture of each prediction")
     parser.add_argument("--show-dir", help="write those pictures under this folder")
     parser.add_argument("--wait-time", type=float, default=2, help="seconds to show each picture for")
@@ -89,8 +90,11 @@ def test() -> None:
                 dataset.pipeline = config.tta_pipeline
             config.model = {**config.tta_model, "module": config.model}
         if arguments.out:
-            config.test_evaluator.update(output_dir=arguments.out, keep_results=True)
-            if "datasets" in config.test_dataloader.dataset:
-                config.test_evaluator.folder_per_dataset = True
+            metric = config.test_evaluator[0] if isinstance(config.test_evaluator, list) else config.test_evaluator
+            metric.update(output_dir=arguments.out, keep_results=True)
+            if metric.type == "BERMetric":
+                metric.update(
+                    overwrite=arguments.overwrite, folder_per_dataset="datasets" in config.test_dataloader.dataset
+                )
 
     _run(arguments, adjust, "test")

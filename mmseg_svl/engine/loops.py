@@ -1,57 +1,70 @@
 """mmengine's loops, mended."""
 
-import math
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from mmengine.dist import broadcast
 from mmengine.runner import IterBasedTrainLoop, Runner, ValLoop
-from mmengine.runner.loops import _InfiniteDataloaderIterator
 from mmseg.registry import LOOPS
 
+from mmseg_svl.engine.batches import batches_from, seed_cpu, seed_for
 from mmseg_svl.errors import UserError
-
-
-class _ResumingIterator:
-    """Answers the loop's replay of finished steps with nothing, and then starts at the right batch."""
-
-    def __init__(self, dataloader: Any, finished: int) -> None:
-        self.replays = finished if hasattr(dataloader.batch_sampler, "skip") else 0
-        if self.replays:
-            dataloader.batch_sampler.skip(finished)
-        self.batches = _InfiniteDataloaderIterator(dataloader)
-
-    def skip_iter(self, steps: int) -> None:
-        """The onedl fork's loop replays with one call."""
-        for _ in range(steps):
-            next(self)
-
-    def __next__(self) -> Any:
-        self.replays -= 1
-        return None if self.replays >= 0 else next(self.batches)
 
 
 @LOOPS.register_module()
 class ShadowTrainLoop(IterBasedTrainLoop):
-    """Resumes without loading the finished batches again, and stops when the loss is not finite."""
+    """A loop whose every step is seeded on its own, so that a resumed run ends as a whole one does.
+
+    It resumes without loading the finished batches, and stops before any hook sees a loss that is not finite.
+    """
 
     def __init__(self, runner: Runner, dataloader: Any, *args: Any, **kwargs: Any) -> None:
+        self._ranks_differ = runner._randomness_cfg.get("diff_rank_seed", False)
         if isinstance(dataloader, dict):
-            diff_rank_seed = runner._randomness_cfg.get("diff_rank_seed", False)
-            dataloader = runner.build_dataloader(dataloader, seed=runner.seed, diff_rank_seed=diff_rank_seed)
+            dataloader = runner.build_dataloader(dataloader, seed=runner.seed, diff_rank_seed=self._ranks_differ)
         # The base class starts reading at once, before the step to resume at is known. It gets nothing to read.
         super().__init__(runner, torch.utils.data.DataLoader(dataloader.dataset, sampler=[]), *args, **kwargs)
-        self.dataloader = dataloader
+        self.dataloader, self._first_seed = dataloader, runner.seed
+
+    def _batches(self) -> Iterator[Any]:
+        sampler = getattr(self.dataloader.batch_sampler, "sampler", self.dataloader.sampler)
+        # Resuming brings back the run's own seed, after the sampler was built with another.
+        if not self._ranks_differ and getattr(sampler, "seed", None) == self._first_seed:
+            sampler.seed = self.runner.seed
+        return batches_from(self.dataloader, self._iter, self._max_iters, self.runner.seed, self.runner.rank)
+
+    def _validate_if_due(self) -> None:
+        self._decide_current_val_interval()
+        is_due = self._iter % self.val_interval == 0 or self._iter == self._max_iters
+        if self.runner.val_loop is not None and self._iter >= max(1, self.val_begin) and is_due:
+            self.runner.val_loop.run()
 
     def run(self) -> Any:
-        self.dataloader_iterator = _ResumingIterator(self.dataloader, self._iter)
-        return super().run()
+        self.runner.call_hook("before_train")
+        self.runner.call_hook("before_train_epoch")
+        self._validate_if_due()  # a step's checkpoint is written before its validation, which may have been cut short
+        batches = self._batches()
+        while self._iter < self._max_iters and not self.stop_training:
+            self.runner.model.train()
+            self.run_iter(next(batches))
+            self._validate_if_due()
+        self.runner.call_hook("after_train_epoch")
+        self.runner.call_hook("after_train")
+        return self.runner.model
 
     def run_iter(self, data_batch: Any) -> None:
-        super().run_iter(data_batch)
-        loss = self.runner.message_hub.log_scalars.get("train/loss")
-        if loss is not None and not math.isfinite(loss.current()):
-            raise UserError(f"The loss is not finite at step {self._iter}. Lower the learning rate, or avoid float16.")
+        seed_cpu(seed := seed_for(self.runner.seed, self.runner.rank, self._iter, 1))
+        if torch.cuda.is_initialized():
+            torch.cuda.manual_seed(seed)
+        self.runner.call_hook("before_train_iter", batch_idx=self._iter, data_batch=data_batch)
+        outputs = self.runner.model.train_step(data_batch, optim_wrapper=self.runner.optim_wrapper)
+        if not torch.as_tensor(outputs.get("loss", 0)).isfinite().all():
+            raise UserError(
+                f"The loss is not finite at step {self._iter + 1}. Lower the learning rate, or avoid float16."
+            )
+        self.runner.call_hook("after_train_iter", batch_idx=self._iter, data_batch=data_batch, outputs=outputs)
+        self._iter += 1
 
 
 @LOOPS.register_module()

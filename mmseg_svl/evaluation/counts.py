@@ -88,8 +88,18 @@ def count_image(
     protocol: Protocol,
     rgb: np.ndarray | None = None,
     dark: np.ndarray | None = None,
+    ignored: np.ndarray | None = None,
 ) -> ImageCounts:
     """Count an 8-bit mask against an 8-bit prediction of its size. `dark` marks the recommended dark regions."""
+    if ignored is not None:
+        if ignored.all():
+            no_photo = PhotoCounts(
+                np.zeros(3), np.zeros((2, 2), int), np.zeros((256 // INTENSITY_BAND, 2, 2), int), 0, None
+            )
+            return ImageCounts(name, np.zeros((2, 256), np.uint32), None if rgb is None else no_photo)
+        # No figure depends on where a pixel lies, so the others are counted as one row.
+        mask, prediction = mask[~ignored][None], prediction[~ignored][None]
+        rgb, dark = (None if array is None else array[~ignored][None] for array in (rgb, dark))
     truth = (mask > protocol.mask_cut).view(np.uint8)
     histogram = _histogram_by_class(truth, 2, prediction).astype(np.uint32)
     if rgb is None:

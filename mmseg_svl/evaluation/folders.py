@@ -1,42 +1,47 @@
 """Scoring and comparing folders of predictions, from any method."""
 
-import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmseg_svl.errors import UserError, name_some
+from mmseg_svl.errors import UserError, refuse_all
 from mmseg_svl.evaluation.bootstrap import interval, resampled_bers
 from mmseg_svl.evaluation.counts import ImageCounts, count_image
+from mmseg_svl.evaluation.predictions import Method, Prediction, recorded_decision
 from mmseg_svl.evaluation.protocols import Protocol, find_protocol
 from mmseg_svl.evaluation.scores import confusions_of, summarise
-from mmseg_svl.imaging.folders import match_folders
+from mmseg_svl.imaging.folders import distinct_ends, match_folders
 from mmseg_svl.imaging.images import read_image, resize
-from mmseg_svl.imaging.masks import CUT, check_fit, read_mask, read_prediction
+from mmseg_svl.imaging.mask_sets import MaskOptions, decide, read_set
+from mmseg_svl.imaging.mask_survey import Survey, survey
+from mmseg_svl.imaging.masks import CUT, Drawing, Mask, MaskReading, check_fit, read_drawing
+from mmseg_svl.imaging.stored import Bands
 from mmseg_svl.parallel import thread_map
 from mmseg_svl.storage import StrPath
 
 
-@dataclass
-class Method:
-    name: str
-    files: dict[str, Path]
-    images: list[ImageCounts] = field(default_factory=list)
-    resized: int = 0
-    labels: bool = False  # its files hold 0 and 1, not probabilities
-
-
 class Case(NamedTuple):
-    """One image's files, all at the mask's size."""
+    """One image's files. The arrays have the mask's size."""
 
-    mask: np.ndarray
-    predictions: list[np.ndarray]
-    resized: list[bool]
+    drawing: Drawing
+    mask: Mask
+    predictions: list[Prediction]
+    levels: list[np.ndarray]
     rgb: np.ndarray | None
     dark: np.ndarray | None
+
+
+class _Tally(NamedTuple):
+    """What one prediction leaves behind."""
+
+    counts: ImageCounts
+    resized: bool
+    peak: float
+    white: float
+    has_colour: bool
 
 
 @dataclass
@@ -46,36 +51,54 @@ class Comparison:
     masks: dict[str, Path]
     photos: dict[str, Path] | None = None
     regions: dict[str, Path] | None = None
+    bands: Bands | None = None
+    reading: MaskReading = MaskReading()
+    region_reading: MaskReading = MaskReading()
 
     def read(self, stem: str) -> Case:
-        mask = read_mask(self.masks[stem])
-        shape = (mask.shape[0], mask.shape[1])
-        predictions = [read_prediction(method.files[stem]) for method in self.methods]
-        predictions = [(p > 0) * np.uint8(255) if m.labels else p for m, p in zip(self.methods, predictions)]
+        drawing = read_drawing(self.masks[stem])
+        shape = (drawing.pixels.shape[0], drawing.pixels.shape[1])
+        predictions = [method.read(stem) for method in self.methods]
         rgb = dark = None
         if self.photos:
-            rgb = read_image(self.photos[stem])
+            rgb = read_image(self.photos[stem], self.bands)
             check_fit(shape, (rgb.shape[0], rgb.shape[1]), self.masks[stem], self.photos[stem])
             rgb = resize(rgb, shape)
         if self.regions:
-            dark = resize(read_mask(self.regions[stem]), shape) > CUT
-        return Case(mask, [resize(p, shape) for p in predictions], [p.shape != shape for p in predictions], rgb, dark)
+            dark = resize(self.region_reading.read(self.regions[stem]).levels, shape) > CUT
+        levels = [resize(prediction.levels, shape) for prediction in predictions]
+        return Case(drawing, self.reading.apply(drawing), predictions, levels, rgb, dark)
 
-    def _count_one(self, stem: str) -> list[tuple[ImageCounts, bool]] | UserError:
+    def _count_one(self, stem: str) -> tuple[Survey, list[_Tally]] | UserError:
         try:
             case = self.read(stem)
         except UserError as error:
             return error
-        counts = [count_image(stem, case.mask, p, self.protocol, case.rgb, case.dark) for p in case.predictions]
-        return list(zip(counts, case.resized))
+        tallies = []
+        for stored, levels in zip(case.predictions, case.levels):
+            counts = count_image(stem, case.mask.levels, levels, self.protocol, case.rgb, case.dark, case.mask.ignored)
+            tallies.append(_Tally(counts, stored.levels.shape != levels.shape, *stored[1:]))
+        return survey(case.drawing, self.masks[stem]), tallies
 
-    def count(self) -> None:
-        outcomes = list(thread_map(self._count_one, self.masks, ahead=64))
-        if errors := [f"\n{outcome}" for outcome in outcomes if isinstance(outcome, UserError)]:
-            raise UserError(f"Nothing was scored, since {len(errors)} file(s) are unusable:{name_some(errors, 20, '')}")
-        for index, method in enumerate(self.methods):
-            own = [outcome[index] for outcome in outcomes if isinstance(outcome, list)]
-            method.images, method.resized = [counts for counts, _ in own], sum(resized for _, resized in own)
+    def _count_all(self) -> list[Survey]:
+        surveys, tallies = zip(*refuse_all(thread_map(self._count_one, self.masks, ahead=64)))
+        for method, own in zip(self.methods, zip(*tallies)):
+            counts, resized, peaks, whites, colours = zip(*own)
+            method.images, method.resized = list(counts), sum(resized)
+            method.settle(max(peaks), set(whites), any(colours))
+        return list(surveys)
+
+    def count(self, options: MaskOptions | None = None) -> None:
+        """Without `options`, the masks' reading is the one given. With them, it is decided from the masks.
+
+        A folder's reading is known only once it is all read. So count as 0/255, and again only if that was wrong.
+        """
+        if self.regions:
+            self.region_reading = read_set(self.regions.values(), MaskOptions())
+        assumed, surveys = self.reading, self._count_all()
+        self.reading = decide(surveys, options) if options else assumed
+        if self.reading != assumed or any(method.reading for method in self.methods):
+            self._count_all()
 
     def results(self, seed: int = 0) -> list[dict[str, Any]]:
         """Each method's summary, with intervals for its BER and for its difference from each earlier method."""
@@ -85,6 +108,7 @@ class Comparison:
         for method, own in zip(self.methods, samples):
             result: dict[str, Any] = {"name": method.name} | summarise(method.images, self.protocol)
             result |= {"ber_interval": interval(own), "resized": method.resized, "labels": method.labels}
+            result |= {"masks": self.reading.describe(), "crf": None, "threshold": None} | method.decision
             result["differences"] = [
                 {
                     "name": other["name"],
@@ -97,34 +121,24 @@ class Comparison:
         return results
 
 
-def _method_names(folders: Sequence[StrPath]) -> list[str]:
-    """The shortest ends of the paths that tell the folders apart."""
-    paths = [Path(os.path.abspath(folder)).parts for folder in folders]
-    for length in range(1, max(map(len, paths)) + 1):
-        names = ["/".join(parts[-length:]) for parts in paths]
-        if len(set(names)) == len(set(paths)):
-            break
-    return names
-
-
 def compare_folders(
     predictions: Sequence[StrPath],
     masks: StrPath,
     images: StrPath | None = None,
     regions: StrPath | None = None,
     protocol: str = "default",
+    options: MaskOptions | None = None,
+    bands: Bands | None = None,
 ) -> Comparison:
     """Count each folder of predictions against the masks. `regions` holds masks of recommended dark regions."""
     if regions and not images:
         raise UserError("The dark-region analysis needs the photographs too: add --images.")
     mask_files, *others = match_folders([masks, *predictions, *filter(None, [images, regions])])
-    methods = [Method(name, files) for name, files in zip(_method_names(predictions), others)]
-    comparison = Comparison(find_protocol(protocol), methods, mask_files, *others[len(methods) :])
-    comparison.count()
-    for method in methods:
-        levels = np.sum([image.histogram for image in method.images], axis=(0, 1))
-        method.labels = bool(levels[1] and not levels[2:].any())
-    # That is known only once the whole folder is read.
-    if any(method.labels for method in methods):
-        comparison.count()
+    methods = [
+        Method(name, files, recorded_decision(Path(folder).absolute()))
+        for name, files, folder in zip(distinct_ends(predictions), others, predictions)
+    ]
+    photos, dark_regions = (*others[len(methods) :], None, None)[:2]
+    comparison = Comparison(find_protocol(protocol), methods, mask_files, photos, dark_regions, bands)
+    comparison.count(options or MaskOptions())
     return comparison

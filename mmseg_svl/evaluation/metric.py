@@ -13,12 +13,13 @@ from mmseg.registry import METRICS
 
 from mmseg_svl.errors import UserError
 from mmseg_svl.evaluation.counts import ImageCounts, count_image
+from mmseg_svl.evaluation.mask_writer import MaskWriter
 from mmseg_svl.evaluation.protocols import find_protocol
 from mmseg_svl.evaluation.scores import summarise
 from mmseg_svl.evaluation.tables import results_table
 from mmseg_svl.imaging.folders import sample_name
-from mmseg_svl.imaging.images import resize, write_image
-from mmseg_svl.imaging.masks import CUT
+from mmseg_svl.imaging.images import resize
+from mmseg_svl.imaging.masks import CUT, IGNORED
 from mmseg_svl.storage import write_text
 
 
@@ -29,13 +30,13 @@ def _prediction(sample: dict) -> np.ndarray:
     return (sample["pred_sem_seg"]["data"][0] == 1).cpu().numpy() * np.uint8(255)
 
 
-def _flatten(summary: dict[str, Any], prefix: str = "") -> dict[str, float]:
-    """The defined numbers of a summary, under the names that logs show."""
-    flat: dict[str, float] = {}
+def _flatten(summary: dict[str, Any], prefix: str = "") -> dict[str, float | None]:
+    """The figures of a summary, under the names that logs show."""
+    flat: dict[str, float | None] = {}
     for key, value in summary.items():
         if isinstance(value, dict):
             flat |= _flatten(value, f"{prefix}{key}/")
-        elif isinstance(value, int | float):
+        elif isinstance(value, int | float | None):
             flat[prefix + ("BER" if key == "ber" else key)] = value
     return flat
 
@@ -49,6 +50,7 @@ class BERMetric(BaseMetric):
         hard: Also score the hard cases and the dark regions, if the pipeline packs the photographs.
         output_dir: Write each mask here. mmseg's `--out` sets it, and `keep_results`, which has no effect.
         folder_per_dataset: Write them to a subfolder for each data set.
+        overwrite: Also replace files there that were changed, or were not made from these images.
     """
 
     default_prefix = ""
@@ -61,43 +63,54 @@ class BERMetric(BaseMetric):
         keep_results: bool = False,
         folder_per_dataset: bool = False,
         prefix: str = "",
+        overwrite: bool = False,
     ) -> None:
         # "gpu" gathers objects over the process group, gloo's too. "cpu" needs a shared folder.
         super().__init__(collect_device="gpu", prefix=prefix)
-        self.protocol, self.hard, self.output_dir = find_protocol(protocol), hard, output_dir
-        self.folder_per_dataset = folder_per_dataset
+        self.protocol, self.hard, self.folder_per_dataset = find_protocol(protocol), hard, folder_per_dataset
+        self.writer = MaskWriter(Path(output_dir), overwrite) if output_dir else None
+        self.decision = {"crf": None, "threshold": None}  # only ShadowSegmentor tells them
 
     def _count(self, name: str, sample: dict, prediction: np.ndarray) -> ImageCounts:
         rgb = sample.get("ori_rgb") if self.hard else None
         dark = sample.get("head_maps", {}).get("dark")
         dark = None if dark is None else resize(dark, prediction.shape) > CUT
-        mask = sample.get("gt_levels")
+        mask, ignored = sample.get("gt_levels"), sample.get("gt_ignored")
         if mask is None:
             labels = sample["gt_sem_seg"]["data"][0].cpu().numpy()
             if labels.shape != prediction.shape:
                 raise UserError(f"{name}: the mask was resized. A test pipeline must leave it at the image's size.")
-            counted = labels != 255
-            mask, prediction, rgb = (labels[counted] > 0) * np.uint8(255), prediction[counted], None
-        counts = count_image(name, mask, prediction, self.protocol, rgb, dark)
+            mask, ignored, rgb = (labels > 0) * np.uint8(255), labels == IGNORED, None
+        counts = count_image(name, mask, prediction, self.protocol, rgb, dark, ignored)
         return replace(counts, dataset=sample.get("dataset", ""), subset=sample.get("subset"))
-
-    def _write(self, name: str, sample: dict, prediction: np.ndarray) -> None:
-        # Several data sets may use the same names.
-        folder = sample.get("dataset", "") if self.folder_per_dataset else ""
-        file = Path(str(self.output_dir), folder, f"{name}.png")
-        inputs = [sample.get(key) for key in ("img_path", "seg_map_path")]
-        if file.exists() and any(path and file.samefile(path) for path in inputs):
-            raise UserError(f"{file} is an input, and would be overwritten. Choose another folder for --out.")
-        write_image(file, prediction > CUT)
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         for sample in data_samples:
             name, prediction = sample_name(sample), _prediction(sample)
-            if self.output_dir:
-                self._write(name, sample, prediction)
+            self.decision = sample.get("decision", self.decision)
+            if self.writer:
+                # Several data sets may use the same names.
+                folder = sample.get("dataset", "") if self.folder_per_dataset else ""
+                self.writer.add(sample.get("name") and Path(folder, name).as_posix(), sample, prediction > CUT)
             # One result for each image, so that mmengine can drop those that pad the last batch.
             labelled = "gt_levels" in sample or "gt_sem_seg" in sample
             self.results.append(self._count(name, sample, prediction) if labelled else None)
+
+    def evaluate(self, size: int) -> dict[str, float]:
+        if self.writer:
+            self.writer.finish()
+        return super().evaluate(size)
+
+    def _save(self, rows: list[dict[str, Any]]) -> None:
+        """Beside the log. The rows of the evaluator's other metrics stay."""
+        log_file = MMLogger.get_current_instance().log_file
+        if log_file and MessageHub.get_current_instance().get_info("loop_stage") in ("val", "test"):
+            file = Path(log_file).with_name("results.json")
+            earlier = json.loads(file.read_bytes()) if file.exists() else []
+            others = [row for row in earlier if row.get("prefix", "") != self.prefix]
+            write_text(
+                file, json.dumps(others + [row | self.decision | {"prefix": self.prefix} for row in rows], indent=1)
+            )
 
     def compute_metrics(self, results: list[ImageCounts | None]) -> dict[str, float]:
         images = [image for image in results if image is not None]
@@ -113,7 +126,10 @@ class BERMetric(BaseMetric):
 
         rows = [{"name": name} | part for name, part in [*parts.items(), (" + ".join(datasets), whole)]]
         print_log(f"\n{results_table(rows).terminal()}", "current")
-        log_file = MMLogger.get_current_instance().log_file
-        if log_file and MessageHub.get_current_instance().get_info("loop_stage") in ("val", "test"):
-            write_text(Path(log_file).with_name("results.json"), json.dumps(rows, indent=1))
-        return _flatten(whole | parts)
+        self._save(rows)
+        figures = _flatten(whole | parts)
+        # Logs take only numbers. This lets `save_best` tell an undefined figure from a mistyped name.
+        undefined = {f"{self.prefix}/{name}".lstrip("/") for name, value in figures.items() if value is None}
+        hub = MessageHub.get_current_instance()
+        hub.update_info("undefined_metrics", undefined | hub.get_info("undefined_metrics", set()), resumed=False)
+        return {name: value for name, value in figures.items() if value is not None}

@@ -16,7 +16,7 @@ from mmseg_svl.evaluation.scores import ber_by_threshold, confusions_of, rates
 from mmseg_svl.evaluation.tables import differences_table, figure, results_table
 from mmseg_svl.imaging.drawing import dark_error_map, error_map
 from mmseg_svl.imaging.images import shrink
-from mmseg_svl.storage import write_text
+from mmseg_svl.storage import write_texts
 
 _WORST = 12
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#888888")
@@ -85,11 +85,13 @@ def _worst_cases(comparison: Comparison) -> list[dict[str, Any]]:
     stems, cases = list(comparison.masks), []
     for index in np.argsort(-harm, kind="stable")[:_WORST]:
         case = comparison.read(stems[index])
-        truth = case.mask > protocol.mask_cut
+        truth = case.mask.levels > protocol.mask_cut
         panels = [] if case.rgb is None else [("Photograph", case.rgb)]
         panels.append(("Truth", truth * np.uint8(255)))
-        for method, prediction, ber in zip(comparison.methods, case.predictions, rates(confusions[:, index])["ber"]):
+        for method, prediction, ber in zip(comparison.methods, case.levels, rates(confusions[:, index])["ber"]):
             mask = prediction > protocol.prediction_cut
+            if case.mask.ignored is not None:
+                mask &= ~case.mask.ignored
             wrong = error_map(truth, mask) if case.dark is None else dark_error_map(truth, mask, case.dark)
             panels += [(method.name, prediction), (f"Errors, BER {figure(None if np.isnan(ber) else ber, 1)}", wrong)]
         cases.append({"name": stems[index], "panels": [(caption, _picture(pixels)) for caption, pixels in panels]})
@@ -111,7 +113,6 @@ def write_report(comparison: Comparison, results: list[dict[str, Any]], folder: 
         with_regions=bool(comparison.regions),
         files=FORMATS.values(),
     )
-    for kind, name in FORMATS.items():
-        write_text(folder / name, format_results(results, kind))
-    write_text(folder / "index.html", page)
+    tables = {folder / name: format_results(results, kind) for kind, name in FORMATS.items()}
+    write_texts({folder / "index.html": page} | tables)
     return folder / "index.html"

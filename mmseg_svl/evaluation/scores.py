@@ -1,5 +1,6 @@
 """From counts to figures, in per cent. A rate with no pixels under it is NaN here, and None in results."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -94,6 +95,8 @@ def summarise(images: Sequence[ImageCounts], protocol: Protocol) -> dict[str, An
     confusions = confusions_of(images, protocol.prediction_cut)
     result: dict[str, Any] = {name: defined(rate) for name, rate in aggregate(confusions, protocol).items()}
     result |= {"images": len(images), "protocol": protocol.name}
+    names = "\n".join(sorted(image.name for image in images))
+    result["names_sha256"] = hashlib.sha256(names.encode(errors="backslashreplace")).hexdigest()
     if protocol.per_image:
         result["left_out"] = int(np.isnan(rates(confusions)["ber"]).sum())
     if photos := [image.photo for image in images if image.photo]:

@@ -26,7 +26,7 @@ def _notes(result: dict[str, Any]) -> list[str]:
     if result.get("resized"):
         notes.append(f"{result['resized']} prediction(s) were resized to their masks")
     if result.get("labels"):
-        notes.append("holds only 0 and 1, and was read as labels")
+        notes.append("holds labels, not probabilities")
     if regions := result.get("dark_regions"):
         pixels, errors, inside, outside = (figure(value, 1) for value in regions.values())
         notes.append(
@@ -50,6 +50,8 @@ def results_table(results: Sequence[dict[str, Any]], digits: int = 4) -> Table:
             row["Hard images"] = str(result["hard"]["images"])
         rows.append(row | {"Images": str(result["images"]), "Protocol": result["protocol"]})
     notes = [f"In per cent. Protocol: {PROTOCOLS[results[0]['protocol']].describe()}."]
+    if "masks" in results[0]:
+        notes.append(f"In the masks, {results[0]['masks']}.")
     return Table(list(rows[0]), [list(row.values()) for row in rows], notes + [n for r in results for n in _notes(r)])
 
 

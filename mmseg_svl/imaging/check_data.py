@@ -1,8 +1,8 @@
 """Looking over a labelled set before any time is spent on it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,9 +10,11 @@ import numpy as np
 
 from mmseg_svl.errors import UserError, name_some
 from mmseg_svl.imaging.drawing import contact_sheet, overlay
-from mmseg_svl.imaging.folders import Pair, by_stem, unpaired
-from mmseg_svl.imaging.images import Shape, intensity, read_image, resize, shrink, upright_shape, write_image
-from mmseg_svl.imaging.masks import CUT, read_mask_for
+from mmseg_svl.imaging.folders import Pair, by_shared_stem, unpaired
+from mmseg_svl.imaging.images import intensity, read_image, resize, shrink, write_image
+from mmseg_svl.imaging.mask_sets import MaskOptions, read_set, survey_file
+from mmseg_svl.imaging.masks import CUT, MaskReading, fit_to_image
+from mmseg_svl.imaging.stored import Bands, Shape
 from mmseg_svl.parallel import thread_map
 from mmseg_svl.storage import StrPath
 
@@ -34,7 +36,9 @@ class Inspection(NamedTuple):
 @dataclass
 class DataReport:
     pairs: list[Inspection]
-    errors: list[str] = field(default_factory=list)
+    errors: list[str]
+    reading: MaskReading = MaskReading()
+    bands: Bands | None = None
 
     def duplicates(self) -> list[list[int]]:
         """Groups of pairs with the same picture, be it re-saved or resized."""
@@ -66,50 +70,63 @@ class DataReport:
         soft, ratios = sum(pair.soft for pair in self.pairs), [pair.shadow_ratio for pair in self.pairs]
         return (
             f"{len(self.pairs)} usable pairs, from {shapes[0][1]}×{shapes[0][0]} to {shapes[-1][1]}×{shapes[-1][0]}. "
-            f"Mask values: {len(self.pairs) - soft} with two levels, {soft} with soft edges (cut at {CUT}). "
+            f"In the masks, {self.reading.describe()}; {soft} have soft edges, which are cut at a half. "
             f"Shadow covers {np.mean(ratios):.1%} of an image on average ({min(ratios):.1%} to {max(ratios):.1%})."
         )
 
 
-def _read(pair: Pair) -> tuple[np.ndarray, np.ndarray]:
-    rgb = read_image(pair.image)
-    return rgb, read_mask_for(pair.mask, pair.image, rgb.shape[:2])
-
-
-def _inspect(pair: Pair) -> Inspection | UserError:
+def _inspect(reading: MaskReading, bands: Bands | None, pair: Pair) -> Inspection | UserError:
     try:
-        rgb, levels = _read(pair)
+        rgb, stored = read_image(pair.image, bands), reading.read(pair.mask)
+        levels, ignored = fit_to_image(stored, pair.mask, pair.image, rgb.shape[:2])
     except UserError as error:
         return error
     grey, mask = intensity(rgb), levels > CUT
-    ratio = np.count_nonzero(mask) / mask.size
+    ratio = np.count_nonzero(mask) / max(1, mask.size - (0 if ignored is None else np.count_nonzero(ignored)))
     inverted = bool(0 < ratio < 1 and grey[mask].mean() > _BRIGHTER * grey[~mask].mean())
     thumbnail = resize(grey, (16, 16)).ravel().astype(np.float32)
     thumbnail -= thumbnail.mean()
     soft = bool(np.count_nonzero(levels) != np.count_nonzero(levels == 255))
     signature = thumbnail / max(float(np.linalg.norm(thumbnail)), 1e-6)
-    return Inspection(pair, mask.shape, upright_shape(pair.mask) != mask.shape, soft, ratio, inverted, signature)
+    return Inspection(pair, mask.shape, stored.levels.shape != mask.shape, soft, ratio, inverted, signature)
 
 
-def check_data(images: StrPath, masks: StrPath) -> DataReport:
+def _reading_of(files: list[Path], options: MaskOptions) -> MaskReading:
+    try:
+        return read_set(files, options)
+    except UserError:
+        # Damaged files are reported with their pairs, and the others are still checked.
+        readable = [outcome.path for outcome in thread_map(survey_file, files) if not isinstance(outcome, UserError)]
+        if len(readable) == len(files):
+            raise
+        return read_set(readable, options)
+
+
+def check_data(images: StrPath, masks: StrPath, options: MaskOptions, bands: Bands | None = None) -> DataReport:
     """Read every pair in full, and report all that is wrong at once."""
-    image_files, mask_files = by_stem(images), by_stem(masks)
+    image_files, mask_files = by_shared_stem([images, masks])
     errors = [f"{file}: has no mask in {masks}." for file in unpaired(image_files, mask_files)]
     errors += [f"{file}: has no image in {images}." for file in unpaired(mask_files, image_files)]
     pairs = [Pair(stem, file, mask_files[stem]) for stem, file in image_files.items() if stem in mask_files]
-    outcomes = list(thread_map(_inspect, pairs))
+    try:
+        reading = _reading_of([pair.mask for pair in pairs], options)
+    except UserError as error:
+        return DataReport([], [*errors, str(error)])
+    outcomes = list(thread_map(partial(_inspect, reading, bands), pairs))
     errors += [str(outcome) for outcome in outcomes if isinstance(outcome, UserError)]
-    return DataReport([outcome for outcome in outcomes if isinstance(outcome, Inspection)], errors)
+    return DataReport([outcome for outcome in outcomes if isinstance(outcome, Inspection)], errors, reading, bands)
 
 
-def write_contact_sheet(pairs: Sequence[Inspection], file: Path) -> None:
+def write_contact_sheet(report: DataReport, file: Path) -> None:
     """Each mask on its image: the suspect pairs first, then a spread of the others."""
 
     def draw(inspection: Inspection) -> tuple[str, np.ndarray]:
-        rgb, levels = _read(inspection.pair)
+        rgb = shrink(read_image(inspection.pair.image, report.bands), 256)
+        levels = resize(report.reading.read(inspection.pair.mask).levels, rgb.shape[:2])
         note = "INVERTED? " if inspection.inverted else "EMPTY " if inspection.shadow_ratio == 0 else ""
-        return note + inspection.pair.name, overlay(shrink(rgb, 256), shrink(levels, 256) > CUT)
+        return note + inspection.pair.name, overlay(rgb, levels > CUT)
 
+    pairs = report.pairs
     suspect = [pair for pair in pairs if pair.inverted or pair.shadow_ratio == 0][: _SHEET_PICTURES // 2]
     names = {pair.pair.name for pair in suspect}
     others = [pair for pair in pairs if pair.pair.name not in names]

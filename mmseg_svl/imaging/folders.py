@@ -3,7 +3,7 @@
 import os
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ SUFFIXES = frozenset(
 # `predict` keeps its other outputs here, so that its folder can be read as a folder of masks.
 SIDE_FOLDERS = {"prob": "_probability", "overlay": "_overlay", "dark": "_dark_regions"}
 _PASSED_OVER = {"__MACOSX", "@eaDir", *SIDE_FOLDERS.values()}
+_MASK_SUFFIXES = ("_mask", "_gt", "-mask", "-gt")
 
 
 class Pair(NamedTuple):
@@ -61,13 +62,26 @@ def by_stem(folder: StrPath) -> dict[str, Path]:
     return {stem: groups[stem][0] for stem in sorted(groups)}
 
 
+def _without_suffix(files: dict[str, Path]) -> dict[str, Path]:
+    for suffix in _MASK_SUFFIXES:
+        if all(stem.lower().endswith(suffix) for stem in files):
+            return dict(sorted((stem[: -len(suffix)], path) for stem, path in files.items()))
+    return files
+
+
+def by_shared_stem(folders: Iterable[StrPath]) -> list[dict[str, Path]]:
+    """`by_stem` of each folder. Where they differ, an ending such as `_mask` throughout a folder is left out."""
+    listings = list(map(by_stem, folders))
+    return listings if all(x.keys() == listings[0].keys() for x in listings) else list(map(_without_suffix, listings))
+
+
 def unpaired(first: dict[str, Path], second: dict[str, Path]) -> list[Path]:
     return [path for stem, path in first.items() if stem not in second]
 
 
-def match_folders(folders: Iterable[StrPath]) -> list[dict[str, Path]]:
+def match_folders(folders: Sequence[StrPath]) -> list[dict[str, Path]]:
     """`by_stem` of each folder, once it is certain that they all hold the same stems."""
-    listings = [(folder, by_stem(folder)) for folder in folders]
+    listings = list(zip(folders, by_shared_stem(folders)))
     first_folder, first = listings[0]
     problems = []
     for folder, files in listings[1:]:
@@ -101,6 +115,17 @@ def mask_names(relative_paths: list[Path], taken: Iterable[str] = ()) -> list[st
                 name = f"{path.as_posix()}.{number}.png"
             claims[name.casefold()] = 1
         names.append(name)
+    return names
+
+
+def distinct_ends(folders: Sequence[StrPath]) -> list[str]:
+    """The shortest ends of the paths that tell the folders apart."""
+    paths = [Path(os.path.abspath(folder)).parts[1:] for folder in folders]
+    names = []
+    for length in range(1, max(map(len, paths)) + 2):
+        names = ["/".join(parts[-length:]) for parts in paths]
+        if len(set(names)) == len(set(paths)):
+            break
     return names
 
 

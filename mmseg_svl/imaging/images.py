@@ -1,107 +1,121 @@
-"""Reading, resizing and writing images."""
+"""Reading, resizing and writing pictures."""
 
 import io
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
+import cv2
 import numpy as np
-import pi_heif
-from PIL import ExifTags, Image, ImageCms, ImageOps
+from PIL import Image
 
-from mmseg_svl.errors import UserError, first_line
+from mmseg_svl.errors import UserError
+from mmseg_svl.imaging.decoding import decode, from_pillow, open_image
+from mmseg_svl.imaging.stored import Bands, Shape, Stored, check_size
+from mmseg_svl.imaging.tones import full_scale, to_8_bits
 from mmseg_svl.storage import StrPath, atomic_path
 
-MAX_PIXELS = 500_000_000
-ImageSource = StrPath | Image.Image | np.ndarray
-Shape = tuple[int, int]  # height, width
-
-pi_heif.register_heif_opener()
-# Pillow's own limit is global, and lies below that of an aerial image.
-if Image.MAX_IMAGE_PIXELS is not None:
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+_JPEG_SIDE = 65_500
 
 
-def _check_size(width: int, height: int, name: object) -> None:
-    if width * height > MAX_PIXELS:
-        raise UserError(f"{name}: {width}×{height} is past the limit of {MAX_PIXELS // 10**6} megapixels. Split it.")
+@dataclass(frozen=True, eq=False)
+class Picture:
+    rgb: np.ndarray  # upright, uint8, H×W×3
+    valid: np.ndarray | None = None  # False for nodata and full transparency; None if there is neither
+
+    def filled(self) -> np.ndarray:
+        """With the scene's mean colour where there is no data, so that it neither is a shadow nor sets one off."""
+        if self.valid is None:
+            return self.rgb
+        mean = np.rint(cv2.mean(self.rgb, self.valid.view(np.uint8))[:3]).astype(np.uint8)
+        return np.where(self.valid[..., None], self.rgb, mean)
+
+    def _window(self) -> tuple[slice, slice]:
+        if self.valid is None or not self.valid.any():
+            return slice(None), slice(None)
+        left, top, width, height = cv2.boundingRect(self.valid.view(np.uint8))
+        return slice(top, top + height), slice(left, left + width)
+
+    def scene(self) -> np.ndarray:
+        """What a network should see: `filled`, without an empty margin."""
+        return self.filled()[self._window()]
+
+    def place(self, levels: np.ndarray) -> np.ndarray:
+        """A map of the `scene`, as one of the whole picture. It is 0 where there is no data."""
+        if self.valid is None:
+            return levels
+        whole, window = np.zeros(self.valid.shape, levels.dtype), self._window()
+        whole[window] = resize(levels, whole[window].shape) * self.valid[window]
+        return whole
 
 
-@contextmanager
-def open_image(path: StrPath) -> Iterator[Image.Image]:
-    """Open a file lazily. Whatever goes wrong while it is decoded becomes an error that names it."""
-    try:
-        with Image.open(path) as image:
-            _check_size(*image.size, path)
-            yield image
-    except UserError:
-        raise
-    except Image.DecompressionBombError as error:
-        raise UserError(f"{path}: past the limit of {MAX_PIXELS // 10**6} megapixels. Split it.") from error
-    except Image.UnidentifiedImageError as error:
-        cause = "not an image, or damaged" if os.path.getsize(path) else "the file is empty"
-        raise UserError(f"{path}: {cause}.") from error
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
-        raise UserError(f"{path}: can't be read: {first_line(error)}") from error
+ImageSource = StrPath | Image.Image | np.ndarray | Picture
 
 
-def is_sideways(image: Image.Image) -> bool:
-    """Whether turning the image upright swaps its width and height."""
-    # PNG's override of getexif decodes the whole picture.
-    return image.format != "TIFF" and Image.Image.getexif(image).get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+def parse_bands(given: str | Sequence[int] | None) -> Bands | None:
+    if given is None:
+        return None
+    match [str(band).strip() for band in (given.split(",") if isinstance(given, str) else given)]:
+        case [red, green, blue] as words if all(word.isdecimal() and int(word) for word in words):
+            return int(red), int(green), int(blue)
+    raise UserError(f"The bands are those of red, green and blue, counted from 1, as in 4,3,2. Not {given!r}.")
 
 
-def upright_shape(path: StrPath) -> Shape:
-    """The shape that `read_image` gives, from the header alone."""
-    with open_image(path) as image:
-        return image.size if is_sideways(image) else (image.height, image.width)
+def _opacity(stored: Stored) -> np.ndarray | None:
+    """In 8 bits, or None if all is opaque."""
+    if (alpha := stored.alpha) is None:
+        return None
+    if stored.alpha_may_be_data:
+        opaque = alpha == alpha.max()
+        marks_valid_pixels = not opaque.all() and (opaque | (alpha == 0)).all()
+        return opaque * np.uint8(255) if marks_valid_pixels else None
+    return None if alpha.min() == full_scale(alpha.dtype) else (alpha >> 8 * (alpha.itemsize - 1)).astype(np.uint8)
 
 
-def is_deep(image: Image.Image) -> bool:
-    return image.mode.startswith(("I", "F"))
+def _as_shown(stored: Stored) -> Picture:
+    opacity = _opacity(stored)
+    if stored.missing is not None:
+        opacity = ~stored.missing * (np.uint8(255) if opacity is None else opacity)
+    valid = None if opacity is None or opacity.all() else opacity > 0
+    pixels = to_8_bits(stored, valid)
+    rgb = cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB) if pixels.ndim == 2 else pixels
+    if opacity is not None:
+        page = Image.new("RGB", rgb.shape[1::-1], "white")  # black would pass for shadow
+        page.paste(Image.fromarray(rgb), mask=Image.fromarray(opacity))
+        rgb = np.asarray(page)
+    return Picture(rgb, valid)
 
 
-def to_8_bits(values: np.ndarray) -> np.ndarray:
-    """Scale 16-bit integers, or floats from 0 to 1, to 8 bits."""
-    if values.dtype.kind == "f":
-        if not (values.min() >= 0 and values.max() <= 1):
-            raise ValueError("floating-point pixels must lie between 0 and 1")
-        return np.rint(values * 255).astype(np.uint8)
-    if values.min() < 0 or values.max() > 65535:
-        raise ValueError("integer pixels must lie between 0 and 65535")
-    return (values >> 8).astype(np.uint8)
-
-
-def _as_shown(image: Image.Image) -> np.ndarray:
-    if is_deep(image):
-        image = Image.fromarray(to_8_bits(np.asarray(image)))
-    elif image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
-        srgb = ImageCms.createProfile("sRGB")
-        image = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image
-    elif image.has_transparency_data:
-        # On white, as on a page: black would pass for shadow.
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
-
-
-def read_image(source: ImageSource) -> np.ndarray:
-    """The upright picture as a viewer shows it: RGB, uint8, H×W×3."""
+def read_picture(source: ImageSource, bands: Bands | None = None) -> Picture:
+    """The upright picture, as a viewer or a GIS shows it."""
+    if isinstance(source, Picture):
+        return source
     if isinstance(source, np.ndarray):
         if source.dtype != np.uint8 or not source.size or source.ndim < 2 or source.shape[2:] not in ((), (3,), (4,)):
             raise UserError(
                 f"Expected an RGB array of uint8 and shape (height, width, 3), not {source.dtype} {source.shape}."
             )
-        _check_size(source.shape[1], source.shape[0], "The array")
-        return source if source.shape[2:] == (3,) else _as_shown(Image.fromarray(source))
+        check_size((source.shape[0], source.shape[1]), "The array")
+        return Picture(source) if source.shape[2:] == (3,) else _as_shown(from_pillow(Image.fromarray(source)))
     if isinstance(source, Image.Image):
-        _check_size(*source.size, "The image")
-        return _as_shown(ImageOps.exif_transpose(source))
+        check_size((source.height, source.width), "The image")
+        return _as_shown(from_pillow(source))
     if not isinstance(source, str | os.PathLike):
         raise UserError(f"Expected a path, a PIL image or an RGB array, not {type(source).__name__}.")
-    with open_image(source) as image:
-        ImageOps.exif_transpose(image, in_place=True)
-        return _as_shown(image)
+    return _as_shown(decode(source, bands))
+
+
+def read_image(source: ImageSource, bands: Bands | None = None) -> np.ndarray:
+    return read_picture(source, bands).rgb
+
+
+def read_pages(path: StrPath, bands: Bands | None = None) -> Iterator[Picture]:
+    def stored_pages() -> Iterator[Stored]:
+        with open_image(path) as file:
+            for page in range(file.pages()):
+                yield file.decode(page, bands)
+
+    return map(_as_shown, stored_pages())
 
 
 def resize(pixels: np.ndarray, shape: Shape, interpolation: str = "bilinear") -> np.ndarray:
@@ -123,8 +137,16 @@ def intensity(rgb: np.ndarray) -> np.ndarray:
     return np.asarray(Image.fromarray(rgb).convert("L"))
 
 
+def encode_image(pixels: np.ndarray, suffix: str) -> bytes:
+    if (kind := Image.registered_extensions().get(suffix.lower())) not in Image.SAVE:
+        raise UserError(f"A picture can't be saved as {suffix!r}. End its name with .png or .jpg.")
+    pixels = pixels * np.uint8(255) if pixels.dtype == bool else pixels
+    data = io.BytesIO()
+    image = Image.fromarray(shrink(pixels, _JPEG_SIDE) if kind == "JPEG" else pixels)
+    image.save(data, kind, compress_level=1, quality=90)
+    return data.getvalue()
+
+
 def write_image(path: StrPath, pixels: np.ndarray) -> None:
-    image = Image.fromarray(pixels * np.uint8(255) if pixels.dtype == bool else pixels)
-    options: dict[str, Any] = {"compress_level": 1, "quality": 90}
     with atomic_path(path) as partial:
-        image.save(partial, **options)
+        partial.write_bytes(encode_image(pixels, partial.suffix))

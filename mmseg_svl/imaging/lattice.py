@@ -5,6 +5,10 @@ simplex around it. A corner's key is a random linear hash of its coordinates, in
 corner is one addition, and no image size can overflow a key.
 """
 
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -14,7 +18,12 @@ _WEIGHT_UNIT = 65535
 _HASH = np.random.RandomState(0).randint(-(2**63), 2**63 - 1, _CORNERS, dtype=np.int64) | 1
 _HASH_SUM = _HASH.sum()
 
-_kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+
+def _kernel(function: Callable) -> Any:
+    compiled = njit(nogil=True, fastmath=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # no folder can be written, so it is compiled at each start
+        compiled.enable_caching()
+    return compiled
 
 
 @_kernel

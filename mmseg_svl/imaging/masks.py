@@ -1,127 +1,159 @@
-"""Reading masks and prediction maps as 8-bit levels, where shadow is above 127."""
+"""One mask file as 8-bit levels, where shadow is above 127. What its values mean is decided for its whole set."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import cv2
 import numpy as np
-from PIL import Image, ImageOps
 
-from mmseg_svl.errors import UserError, name_some
-from mmseg_svl.imaging.images import Shape, is_deep, is_sideways, open_image, resize, to_8_bits
+from mmseg_svl.errors import UserError
+from mmseg_svl.imaging.decoding import decode, open_image
+from mmseg_svl.imaging.images import resize
+from mmseg_svl.imaging.stored import Shape, Stored
 from mmseg_svl.storage import StrPath
 
 CUT = 127
-_NOISE = 16  # JPEG ringing stays this close to the true level, over any flat area
-_LABEL_IDS = 32  # a mask with no value above this holds class numbers, not shades
+IGNORED = 255  # mmseg's label for a pixel that no loss counts
+LABEL_IDS = 32  # values up to this are class numbers, not shades
+_COLOUR_NOISE = 32
+_LUMA = np.array([0.299, 0.587, 0.114])
+
+Value = tuple[float, ...]  # one number, or red, green and blue
 
 
-def _refuse_classes(path: StrPath, values: list) -> UserError:
-    return UserError(f"{path}: more than two classes ({name_some(values)}). Save shadow as white, the rest as black.")
+def as_value(numbers: np.ndarray | list[float]) -> Value:
+    value = tuple(np.ravel(numbers).tolist())
+    return value[:1] if len(set(value)) == 1 else value
 
 
-def _middle_classes(levels: np.ndarray, counts: np.ndarray, values: np.ndarray) -> list[int]:
-    """Middle values that fill areas. Those of an anti-aliased, soft or JPEG mask only line the edges."""
-    margin = 0 if len(values) <= 4 else _NOISE
-    middle = values[(values > values[0] + margin) & (values < values[-1] - margin)]
-    classes = []
-    for value in middle[counts[middle] >= 0.2 * counts[middle].sum()]:
-        inside = cv2.erode((levels == value).view(np.uint8), np.ones((3, 3), np.uint8))
-        if cv2.countNonZero(inside) > 0.3 * counts[value]:
-            classes.append(int(value))
-    return classes
+def spell(value: Value) -> str:
+    """As `--shadow-value` takes it."""
+    return ",".join(f"{number:.10g}" for number in value)
 
 
-def settle_mask(levels: np.ndarray, path: StrPath) -> np.ndarray:
-    """Return `levels` itself if it is a 0/255 mask, soft or not, and a rescaled copy if it holds two other labels."""
-    if not cv2.countNonZero(cv2.inRange(levels, np.array(1), np.array(254))):
-        return levels
-    counts = np.array(Image.fromarray(levels).histogram())
-    values = np.flatnonzero(counts)
-    low, high = int(values[0]), int(values[-1])
-    if len(values) <= 2:
-        # One level is shadow unless it is 0. Of two, the higher is, unless they differ by noise in white.
-        background = low if len(values) == 2 and low < 255 - _NOISE else 0
-        return (levels > background) * np.uint8(255)
-    if high <= _LABEL_IDS:
-        raise _refuse_classes(path, values.tolist())
-    if middle := _middle_classes(levels, counts, values):
-        raise _refuse_classes(path, [low, *middle, high])
-    return levels if high > 255 - 4 * _NOISE else _stretch(levels, high)
+def distance(first: Value, second: Value) -> float:
+    return float(np.abs(np.subtract(first, second)).max())
 
 
-def _stretch(levels: np.ndarray, white: int) -> np.ndarray:
-    return np.rint(np.minimum(np.arange(256) * 255 / max(white, 1), 255)).astype(np.uint8)[levels]
+def pixels_near(pixels: np.ndarray, value: Value, tolerance: float = 0) -> np.ndarray:
+    if pixels.ndim == 2 and len(value) == 1 and not tolerance:
+        return pixels == value[0]
+    return (np.abs(np.atleast_3d(pixels) - np.array(value, np.float32)) <= tolerance).all(axis=2)
 
 
-def _from_colours(image: Image.Image, path: StrPath) -> np.ndarray:
-    """Levels of an RGB mask in which shadow is painted in one colour on black."""
-    found = image.getcolors(2**16)
-    if found is None:
-        raise UserError(f"{path}: looks like a photograph, not a mask. Are the two folders swapped?")
-    counts, colours = np.array([count for count, _ in found]), np.array([colour for _, colour in found])
-    painted = colours.max(axis=1) > 2 * _NOISE
-    paint = colours[np.argmax(counts * painted)]
-    along_paint = np.outer(colours @ paint / (paint @ paint), paint)
-    other_hue = painted & (np.abs(colours - along_paint).max(axis=1) > 4 * _NOISE)
-    few = len(colours) <= 8
-    if len(colours) == 2 and painted.all():
-        raise UserError(f"{path}: can't tell which of {colours.tolist()} is shadow. Save it as white on black.")
-    if counts[other_hue].sum() > (0 if few else 0.2 * counts[painted].sum()):
-        raise _refuse_classes(path, colours[np.argsort(-counts)[:8]].tolist())
-    # Luma, since JPEG stores colour at half the resolution.
-    return _stretch(np.asarray(image.convert("L")), round(paint @ [0.299, 0.587, 0.114]))
+class Mask(NamedTuple):
+    levels: np.ndarray
+    ignored: np.ndarray | None = None  # True for pixels that count in no loss and no score
+
+    def resized(self, shape: Shape) -> "Mask":
+        ignored = None if self.ignored is None else resize(self.ignored.view(np.uint8), shape, "nearest") > 0
+        return Mask(resize(self.levels, shape), ignored)
 
 
-def _flatten(image: Image.Image) -> Image.Image:
-    """Drop the alpha channel of a mask. Where one colour is painted on nothing, the alpha is the mask."""
-    image = image.convert("RGBA")
-    alpha = image.getchannel("A")
-    if len(set(alpha.getextrema())) == 1:
-        return image.convert("RGB")
-    visible = np.asarray(image)[np.asarray(alpha) > 0, :3]
-    if np.ptp(visible, axis=0).max() <= _NOISE:
-        return alpha
-    return Image.alpha_composite(Image.new("RGBA", image.size, "black"), image).convert("RGB")
+class Drawing(NamedTuple):
+    """A mask file with its palette and its transparency resolved."""
+
+    pixels: np.ndarray  # H×W, or H×W×3 if it has colour
+    stored: Stored
+    paint: Value | None = None  # if all that shows has this one value. The pixels are then its opacity
 
 
-def _has_colour(rgb: np.ndarray) -> bool:
-    red, green, blue = cv2.split(rgb)
-    return max(cv2.norm(red, green, cv2.NORM_INF), cv2.norm(blue, green, cv2.NORM_INF)) > 2 * _NOISE
+def _without_needless_colour(pixels: np.ndarray, lossy: bool) -> np.ndarray:
+    if pixels.ndim == 2:
+        return pixels
+    red, green, blue = np.moveaxis(pixels, 2, 0)
+    if np.array_equal(red, green) and np.array_equal(green, blue):
+        return np.ascontiguousarray(green)
+    is_tinted_grey = (
+        lossy
+        and pixels.max() > 4 * _COLOUR_NOISE
+        and max(cv2.norm(red, green, cv2.NORM_INF), cv2.norm(blue, green, cv2.NORM_INF)) <= _COLOUR_NOISE
+    )
+    return cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) if is_tinted_grey else pixels
 
 
-def _deep_levels(image: Image.Image) -> np.ndarray:
-    values = np.asarray(image)
-    # Tools also put 0/1 or 0/255 into a deeper file.
-    shallow = values.min() >= 0 and values.max() <= 255 and (values.dtype.kind != "f" or values.max() > 1)
-    return values.astype(np.uint8) if shallow else to_8_bits(values)
+def is_opaque(stored: Stored) -> bool:
+    """Whether it has an alpha channel that hides nothing."""
+    return stored.alpha is not None and bool(stored.alpha.min() == stored.alpha.max() > 0)
 
 
-def decode_mask(path: StrPath) -> np.ndarray:
-    """The upright mask in one 8-bit channel, before `settle_mask` gives its values their meaning."""
-    with open_image(path) as image:
-        ImageOps.exif_transpose(image, in_place=True)
-        if is_deep(image):
-            return _deep_levels(image)
-        if image.mode == "P" and np.asarray(image).max() <= 1 and _has_colour(np.asarray(image.convert("RGB"))):
-            return np.asarray(image)  # class numbers, under a labelling tool's colours
-        if image.has_transparency_data:
-            image = _flatten(image)
-        if image.mode not in ("L", "1"):
-            image = image.convert("RGB")
-            if _has_colour(np.asarray(image)):
-                return _from_colours(image, path)
-        return np.asarray(image if image.mode == "L" else image.convert("L"))
+def _opacity(alpha: np.ndarray) -> np.ndarray:
+    return alpha / np.float32(alpha.max() or 1)
 
 
-def read_mask(path: StrPath) -> np.ndarray:
-    return settle_mask(decode_mask(path), path)
+def _on_black(pixels: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    return np.rint(pixels * _opacity(alpha[..., None] if pixels.ndim == 3 else alpha)).astype(pixels.dtype)
 
 
-def read_prediction(path: StrPath) -> np.ndarray:
-    """A probability map. Unlike a mask it is never rescaled: a nearly black one means no shadow."""
-    with open_image(path) as image:
-        ImageOps.exif_transpose(image, in_place=True)
-        if image.mode == "L":
-            return np.asarray(image)
-    return decode_mask(path)
+def read_drawing(path: StrPath) -> Drawing:
+    stored = decode(path)
+    pixels, alpha = stored.colours(), stored.alpha
+    if stored.palette is not None and not np.ptp(pixels, axis=(0, 1)).any() and np.ptp(stored.values):
+        stored = replace(stored, palette=None)  # class numbers that were saved without their colours
+        pixels = stored.values
+    pixels = _without_needless_colour(pixels, stored.lossy)
+    if alpha is None or (alpha.min() == alpha.max() and (alpha.any() or np.ptp(pixels, axis=(0, 1)).any())):
+        return Drawing(pixels, stored)
+    visible = pixels[alpha > 0]
+    # Class numbers lie close together, and are not the noise of one paint.
+    if visible.size and np.ptp(visible, axis=0).max() <= (16 if visible.max() > LABEL_IDS else 0):
+        return Drawing(np.rint(255 * _opacity(alpha)).astype(np.uint8), stored, as_value(visible[0]))
+    return Drawing(_on_black(pixels, alpha), stored)
+
+
+@dataclass(frozen=True)
+class MaskReading:
+    """What the values of a set of masks mean. Values between the background's and the shadow's are soft edges."""
+
+    background: tuple[Value, ...] = ((0,),)
+    shadow: tuple[Value, ...] = ((255,),)
+    ignored: tuple[Value, ...] = ()
+    nodata_is_ignored: bool = True
+    paint: tuple[Value, ...] = ()  # where shapes lie in the alpha alone, a file that is all this paint is all shadow
+    alpha_is_margin: bool = False
+
+    def describe(self) -> str:
+        meanings = {"shadow": self.shadow, "background": self.background, "ignored": self.ignored}
+        return ", ".join(f"{' or '.join(map(spell, values))} is {name}" for name, values in meanings.items() if values)
+
+    def _levels(self, pixels: np.ndarray) -> np.ndarray:
+        if len(self.shadow) != 1 or len(self.background) != 1:
+            levels = np.zeros(pixels.shape[:2], np.uint8)
+            for value in self.shadow:
+                gap = min((distance(value, other) for other in self.background + self.ignored), default=0)
+                levels[pixels_near(pixels, value, 0.49 * gap)] = 255
+            return levels
+        start, span = np.broadcast_arrays(self.background[0], np.subtract(self.shadow[0], self.background[0]))
+        if pixels.ndim == 2 and len(span) == 1:
+            share = (pixels - np.float32(start[0])) / np.float32(span[0])
+        else:
+            span = np.broadcast_to(span, 3)
+            # JPEG keeps luma at full resolution, and colour at half.
+            weights = _LUMA if abs(_LUMA @ span) > LABEL_IDS / 2 else span
+            share = (np.atleast_3d(pixels) - np.broadcast_to(start, 3).astype(np.float32)) @ (
+                weights / (weights @ span)
+            )
+        return np.rint(255 * np.nan_to_num(share).clip(0, 1)).astype(np.uint8)
+
+    def apply(self, drawing: Drawing) -> Mask:
+        pixels, stored = drawing.pixels, drawing.stored
+        if drawing.paint and self.alpha_is_margin and stored.alpha is not None:
+            pixels = _on_black(stored.colours(), stored.alpha)
+        elif not drawing.paint and is_opaque(stored) and as_value(pixels[0, 0]) in self.paint:
+            pixels = np.full(pixels.shape[:2], 255, np.uint8)
+        if pixels.dtype != np.uint8 or pixels.ndim == 3:
+            levels = self._levels(pixels)
+        elif (self.background, self.shadow) == (((0,),), ((255,),)):
+            levels = pixels
+        else:
+            levels = cv2.LUT(pixels, self._levels(np.arange(256, dtype=np.uint8)[None]))
+        parts = [pixels_near(pixels, value) for value in self.ignored]
+        parts += [stored.missing] if self.nodata_is_ignored and stored.missing is not None else []
+        ignored = np.logical_or.reduce(parts) if parts else None
+        return Mask(levels) if ignored is None or not ignored.any() else Mask(levels * ~ignored, ignored)
+
+    def read(self, path: StrPath) -> Mask:
+        return self.apply(read_drawing(path))
 
 
 def _same_aspect(first: Shape, second: Shape) -> bool:
@@ -138,15 +170,14 @@ def check_fit(mask_shape: Shape, image_shape: Shape, mask_path: StrPath, image_p
         return
     problem = f"{mask_path} is {mask_shape[1]}×{mask_shape[0]}, but {image_path} is {image_shape[1]}×{image_shape[0]}"
     with open_image(image_path) as image:
-        if is_sideways(image) and _same_aspect(mask_shape, image_shape[::-1]):
-            raise UserError(
-                f"{problem} once its EXIF orientation is applied. The mask fits only the stored pixels: turn it."
-            )
+        is_turned = image.orientation() > 4
+    if is_turned and _same_aspect(mask_shape, image_shape[::-1]):
+        raise UserError(
+            f"{problem} once its EXIF orientation is applied. The mask fits only the stored pixels: turn it."
+        )
     raise UserError(f"{problem}. A mask needs its image's aspect ratio.")
 
 
-def read_mask_for(mask_path: StrPath, image_path: StrPath, image_shape: Shape) -> np.ndarray:
-    """The mask at the size of its image."""
-    levels = read_mask(mask_path)
-    check_fit((levels.shape[0], levels.shape[1]), image_shape, mask_path, image_path)
-    return resize(levels, image_shape)
+def fit_to_image(mask: Mask, mask_path: StrPath, image_path: StrPath, image_shape: Shape) -> Mask:
+    check_fit((mask.levels.shape[0], mask.levels.shape[1]), image_shape, mask_path, image_path)
+    return mask.resized(image_shape)

@@ -7,7 +7,8 @@ import numpy as np
 
 from mmseg_svl.errors import UserError
 from mmseg_svl.imaging.crf import dense_crf
-from mmseg_svl.imaging.images import Shape, resize
+from mmseg_svl.imaging.images import resize
+from mmseg_svl.imaging.stored import Shape
 
 _RECIPE_PIXELS = 640 * 480  # what the CRF's widths were set for
 _EXACT_UP_TO = 2**20  # the recipe stays as published for images of the data sets' size
@@ -38,6 +39,10 @@ class PostProcessing:
     crf: bool = False
     crf_backend: str = "numba"
     interpolation: str = "bilinear"
+
+    def __post_init__(self) -> None:
+        if self.crf not in (True, False):
+            raise UserError(f"crf is True or False, not {self.crf!r}.")
 
     @staticmethod
     def of(test_cfg: dict | None) -> "PostProcessing":

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image, ImageDraw, ImageFont
 
-from mmseg_svl.imaging.images import Shape, write_image
+from mmseg_svl.imaging.images import write_image
+from mmseg_svl.imaging.stored import Shape
 
 
 def _colour(random: Generator, low: float, high: float) -> np.ndarray:

@@ -13,7 +13,7 @@ import torch
 from PIL import Image
 
 from mmseg_svl import ShadowDetector, UserError
-from mmseg_svl.imaging import images
+from mmseg_svl.imaging import stored
 from mmseg_svl.imaging.images import write_image
 from mmseg_svl.imaging.synthetic import shadow_scene
 
@@ -88,18 +88,6 @@ def test_names_clutter_and_broken_files(predict, tmp_path):
     assert float(rows[2]["shadow_ratio"]) == pytest.approx(np.mean(tiny.pixels(tmp_path / "out/a/x.png") > 0), abs=1e-6)
 
 
-def test_a_rerun_skips_what_is_finished_and_leaves_nothing_stale(predict, tmp_path):
-    for name in "abc":
-        PHOTO.save(tmp_path / f"in/{name}.jpg")
-    predict("--save", "mask,prob")
-    PHOTO.rotate(180).save(tmp_path / "in/a.jpg")
-    assert "1 predicted, 2 already done" in predict("--save", "mask,prob")
-    (tmp_path / "in/b.jpg").write_bytes(b"")
-    (tmp_path / "in/c.jpg").unlink()
-    predict("--crf", status=1)
-    assert written(tmp_path / "out") == ["a.png"]
-
-
 def test_inputs_and_other_peoples_files_are_never_overwritten(predict, model, tmp_path, cli):
     PHOTO.save(tmp_path / "in/x.png")
     assert "inputs would be" in cli(
@@ -111,7 +99,7 @@ def test_inputs_and_other_peoples_files_are_never_overwritten(predict, model, tm
 
 
 def test_an_image_past_the_limit_is_refused_from_its_header(predict, tmp_path):
-    assert images.MAX_PIXELS > 20_000**2
+    assert stored.MAX_PIXELS > 20_000**2
     (tmp_path / "in/huge.ppm").write_bytes(b"P6 30000 20000 255\n")
     with pytest.warns(Image.DecompressionBombWarning):
         assert "500 megapixels" in predict(status=1)

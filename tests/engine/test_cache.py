@@ -53,6 +53,14 @@ def test_the_identity_covers_weights_and_layers_but_not_the_path(weights, tmp_pa
     assert same[0] == same[1] and len({same[0], *(backbone.identity() for backbone in others)}) == 3
 
 
+def test_a_flipped_byte_is_noticed_and_mended(tmp_path):
+    pixels = torch.randn(1, 3, 4, 4)
+    expected, (file,) = call(make(tmp_path), pixels), entries(tmp_path)
+    whole = file.read_bytes()
+    file.write_bytes(whole[:-9] + bytes([whole[-9] ^ 64]) + whole[-8:])
+    assert torch.equal(call(make(tmp_path), pixels), expected) and file.read_bytes() == whole
+
+
 def test_a_damaged_entry_and_a_full_disk_change_nothing(tmp_path, monkeypatch):
     pixels = torch.randn(2, 3, 4, 4)
     expected = call(make(tmp_path), pixels)

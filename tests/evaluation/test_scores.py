@@ -12,7 +12,7 @@ from mmseg_svl.evaluation.protocols import PROTOCOLS
 from mmseg_svl.evaluation.scores import hard_subset, summarise
 from mmseg_svl.imaging.folders import pair_folders
 from mmseg_svl.imaging.images import read_image, write_image
-from mmseg_svl.imaging.masks import read_mask
+from mmseg_svl.imaging.masks import MaskReading
 
 DEFAULT = PROTOCOLS["default"]
 EXPECTED = {
@@ -49,7 +49,7 @@ def test_the_expected_values_from_the_metric_and_the_command(real, tmp_path, cli
         rgb = read_image(pair.image)
         write_image(tmp_path / "dark" / f"{pair.name}.bmp", 255 - rgb.max(2))
         for metric in metrics.values():
-            metric.process(None, [sample(pair.name, read_mask(pair.mask), 255 - rgb.max(2), rgb)])
+            metric.process(None, [sample(pair.name, MaskReading().read(pair.mask).levels, 255 - rgb.max(2), rgb)])
     listed = (real / "parity/val_hard_subset.txt").read_text().splitlines()
     assert {image.name for image in hard_subset(metrics["default"].results)} == {x.removesuffix(".jpg") for x in listed}
 

@@ -12,7 +12,7 @@ from mmseg_svl.evaluation.protocols import PROTOCOLS
 from mmseg_svl.evaluation.scores import summarise
 from mmseg_svl.imaging.folders import pair_folders
 from mmseg_svl.imaging.images import read_image, resize
-from mmseg_svl.imaging.masks import read_mask
+from mmseg_svl.imaging.masks import MaskReading
 from mmseg_svl.imaging.postprocess import restore, restore_with_crf
 from mmseg_svl.imaging.synthetic import shadow_scene
 from mmseg_svl.imaging.tiles import predict_in_tiles
@@ -39,7 +39,7 @@ def test_both_backends_match_the_authors(pydensecrf, real):
 def test_ours_matches_pydensecrf_over_val(pydensecrf, real):
     counts, equal, pixels = {"numba": [], "pydensecrf": []}, 0, 0
     for pair in pair_folders(*(real / "data/sbu-mini/val" / name for name in ("ShadowImages", "ShadowMasks"))):
-        rgb, mask = read_image(pair.image), read_mask(pair.mask)
+        rgb, mask = read_image(pair.image), MaskReading().read(pair.mask).levels
         ours, theirs = refined = [dense_crf(rgb, 255 - rgb.max(2), backend) for backend in counts]
         equal, pixels = equal + np.sum((ours > 127) == (theirs > 127)), pixels + mask.size
         for images, levels in zip(counts.values(), refined):

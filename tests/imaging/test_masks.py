@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageFilter
 
 from mmseg_svl.imaging.images import write_image
-from mmseg_svl.imaging.masks import read_mask
+from mmseg_svl.imaging.masks import MaskReading
 
 TRUTH = np.zeros((48, 64), np.uint8)
 TRUTH[8:32, 16:48] = 1
@@ -69,7 +69,7 @@ def test_every_form_has_the_same_shadow_pixels(form, folders, tmp_path, cli):
     [
         (Image.fromarray(TRUTH + np.roll(TRUTH, 8)), "0, 1, 2"),
         (Image.fromarray(127 * (TRUTH + np.roll(TRUTH, 8))), "0, 127, 254"),
-        (with_palette(TRUTH + np.roll(TRUTH, 8), [0, 0, 0, 128, 0, 0, 0, 128, 0]), "[0, 128, 0]"),
+        (with_palette(TRUTH + np.roll(TRUTH, 8), [0, 0, 0, 128, 0, 0, 0, 128, 0]), "0,128,0"),
     ],
 )
 def test_three_classes_are_refused(mask, values, folders, tmp_path, cli):
@@ -109,7 +109,7 @@ def test_check_data_names_each_suspect(folders, tmp_path, cli):
 
 def test_pairs_as_people_published_them(real, model, tmp_path, cli):
     images, masks = real / "data/odd-pairs/images", real / "data/odd-pairs/masks"
-    shares = [np.mean(read_mask(file) > 127) for file in sorted(masks.iterdir())]
+    shares = [np.mean(MaskReading().read(file).levels > 127) for file in sorted(masks.iterdir())]
     assert shares == pytest.approx([0.3465, 0.5219, 0.2445, 0.3104, 0.2830, 0.1443, 0.1486], abs=5e-5)
     assert "7 usable pairs" in cli("check-data", "--images", images, "--masks", masks, "--sheet", tmp_path / "s.jpg")
     cli("predict", images, "--model", model, "--out", tmp_path / "out")

@@ -39,6 +39,28 @@ assert abs(reference().norm() - 1) < 1e-5
 """
 
 
+PINNED = """
+import pathlib, socket, sys, mmseg_svl
+from huggingface_hub import constants
+from mmengine import Config
+from mmseg.registry import MODELS
+from mmseg_svl.apis.model_folder import ModelSpec, write_model
+
+root, config = pathlib.Path(sys.argv[1]), Config.fromfile("configs/svl_detail_open.py")
+config.merge_from_dict({"model.backbone.name": "owner/vit", "model.backbone.out_indices": [0]})
+config.model.decode_head.in_channels, config.model._scope_ = [32], "mmseg"
+write_model(root / "model", ModelSpec.from_config(config), MODELS.build(config.model), "")
+
+cache, constants.HF_HUB_CACHE = constants.HF_HUB_CACHE, str(root / "file/cache")  # which can't be written
+mmseg_svl.ShadowDetector.load(root / "model")
+
+constants.HF_HUB_CACHE = cache
+pathlib.Path(cache, "models--owner--vit/refs/main").write_text("b" * 40)  # as after a change upstream
+socket.socket.send = lambda *given: sys.exit("The Hub was asked.")
+mmseg_svl.ShadowDetector.load(root / "model")
+"""
+
+
 def serve(root):
     class Hub(BaseHTTPRequestHandler):
         def do_HEAD(self):
@@ -86,3 +108,16 @@ def test_the_real_names_load_and_a_gate_gives_the_steps_to_take(hub, weights, tm
     folders = {"HF_HOME": str(tmp_path / "home"), "MMSEG_SVL_CACHE": str(tmp_path / "cache")}
     tiny.run(sys.executable, "-c", LOAD_ALL % (TOKEN, clip, tiny.WIDTH), HF_ENDPOINT=hub, **folders)
     assert len(list((tmp_path / "home/hub").glob("models--*"))) == 4
+
+
+def test_a_model_keeps_its_revision_and_needs_no_hub_once_cached(weights, tmp_path, monkeypatch):
+    for name in [name for name in os.environ if name.startswith("HF_") or name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    shutil.copytree(weights / "dinov2", tmp_path / "hub/owner/vit")
+    server = serve(tmp_path / "hub")
+    (tmp_path / "file").touch()
+    try:
+        hub = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": str(tmp_path / "home")}
+        tiny.run(sys.executable, "-c", PINNED, tmp_path, **hub)
+    finally:
+        server.shutdown()

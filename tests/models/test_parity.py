@@ -18,7 +18,7 @@ from timm.models.eva import checkpoint_filter_fn
 from mmseg_svl import ShadowDetector
 from mmseg_svl.apis.model_folder import ModelFolder
 from mmseg_svl.imaging.images import read_image
-from mmseg_svl.imaging.masks import read_mask
+from mmseg_svl.imaging.masks import MaskReading
 from mmseg_svl.models.features import IMAGENET_MEAN, IMAGENET_STD
 from mmseg_svl.models.layers import resize_to
 from mmseg_svl.storage import config_folder
@@ -64,7 +64,7 @@ def renamed(key, names):
 
 def example(real, size):
     image = (read_image(real / f"parity/image_{size}.png") / 255 - IMAGENET_MEAN) / IMAGENET_STD
-    mask = read_mask(real / f"parity/mask_{size}.png") > 127
+    mask = MaskReading().read(real / f"parity/mask_{size}.png").levels > 127
     return torch.tensor(image).float().permute(2, 0, 1)[None], torch.tensor(mask).long()[None, None]
 
 

@@ -56,7 +56,7 @@ def test_every_api_gives_the_test_loops_mask(trained, checkpoint, data, tmp_path
 
     cli("export", checkpoint, "--out", tmp_path / "model")
     cli("predict", file.parent, "--model", tmp_path / "model", "--crf", "--out", tmp_path / "command")
-    for written in (tmp_path / "loop").iterdir():
+    for written in (tmp_path / "loop").glob("*.png"):
         assert np.array_equal(tiny.pixels(written), tiny.pixels(tmp_path / "command" / written.name))
     assert np.array_equal(ShadowDetector.load(tmp_path / "model", crf=True)(file).mask, expected)
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from mmseg_svl.errors import UserError
 from mmseg_svl.models.fast_layers import use_fast_convolutions
 from mmseg_svl.models.features import Features
+from mmseg_svl.models.hub import download_folder
 from mmseg_svl.models.loading import StrictLoading, fetching
 
 
@@ -41,7 +42,7 @@ class FiveLevelCNN(StrictLoading):
                 raise UserError(f"The backbone's weights {self.weights} do not exist.")
             source = None if self.weights == "hub" else {"file": self.weights}
             with fetching(f"timm/{self.name}" if source is None else self.weights):
-                trained = timm.create_model(self.name, True, pretrained_cfg_overlay=source)
+                trained = timm.create_model(self.name, True, pretrained_cfg_overlay=source, cache_dir=download_folder())
             self.net.load_state_dict({k: v for k, v in trained.state_dict().items() if not k.startswith("fc.")})
         self._is_init = True
 

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from mmengine.model import BaseModule
@@ -40,6 +40,7 @@ class FrozenViT(BaseModule):
         precision: `"float32"`, `"bfloat16"`, or `"auto"`: bfloat16 on a GPU that has it, and under `--amp`.
         compile: Compile the ViT with `torch.compile`, which pays on long GPU jobs.
         allow_partial: Accept a checkpoint that was trained on another backbone.
+        revision: A commit on the Hub. The default is the one that is cached, or else the latest.
     """
 
     fingerprint: Tensor
@@ -52,15 +53,16 @@ class FrozenViT(BaseModule):
         precision: str = "auto",
         compile: bool = False,
         allow_partial: bool = False,
+        revision: str | None = None,
     ) -> None:
         super().__init__()
         if precision not in ("auto", "float32", "bfloat16"):
             raise UserError(f"precision is 'auto', 'float32' or 'bfloat16', not {precision!r}. float16 overflows.")
-        if min(out_indices) < 0:
+        if min(out_indices, default=-1) < 0:
             raise UserError(f"out_indices counts blocks from 0, so {list(out_indices)} is not valid.")
         self.name, self.out_indices, self.precision = os.path.expanduser(name), tuple(out_indices), precision
         self.allow_partial = allow_partial
-        vit = load_vit(self.name, max(out_indices) + 1).eval().requires_grad_(False)
+        vit = load_vit(self.name, max(out_indices) + 1, revision).eval().requires_grad_(False)
         for module in vit.modules():
             if type(module) is nn.Linear:
                 module.__class__ = Linear
@@ -70,6 +72,12 @@ class FrozenViT(BaseModule):
         object.__setattr__(self, "vit", vit)
         self.register_buffer("fingerprint", _fingerprint(vit))
         self.cache: Callable[[Tensor, Encoder, torch.dtype], list[Tensor]] | None = None
+
+    def refuse_tuning(self, fix: str = "") -> NoReturn:
+        raise UserError(f"FrozenViT can't be unfrozen: no optimiser or checkpoint holds its weights. {fix}".strip())
+
+    def requires_grad_(self, requires_grad: bool = True) -> "FrozenViT":
+        return self.refuse_tuning() if requires_grad else self
 
     def _apply(self, function: Callable, recurse: bool = True) -> "FrozenViT":
         self.vit._apply(function)
@@ -107,6 +115,8 @@ class FrozenViT(BaseModule):
         return [torch.cat([tokens[:, :1], tokens[:, -patches:]], dim=1).float() for tokens in blocks]
 
     def forward(self, pixels: Tensor) -> Features:
+        if self.training and any(weight.requires_grad for weight in self.vit.parameters()):
+            self.refuse_tuning()
         patch = self.vit.patch_size
         grid = [max(1, round(side / patch)) for side in pixels.shape[2:]]
         with torch.no_grad():

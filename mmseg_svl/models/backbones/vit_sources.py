@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from mmseg_svl.errors import UserError, first_line
 from mmseg_svl.models.features import IMAGENET_MEAN, IMAGENET_STD
+from mmseg_svl.models.hub import hub_options
 from mmseg_svl.models.loading import fetching, quiet_transformers, read_tensors
 
 _SATELLITE = (0.430, 0.411, 0.296), (0.213, 0.156, 0.143)
@@ -24,6 +25,7 @@ class ViT(nn.Module):
     width: int
     mean: Sequence[float]
     std: Sequence[float]
+    revision: str | None = None  # its commit on the Hub
     settings: str  # what shapes the output besides the weights
 
     def parts(self) -> list[list[Tensor]]:
@@ -37,22 +39,24 @@ def _check_depth(depth: int, available: int, name: str) -> None:
 
 
 class TransformersViT(ViT):
-    def __init__(self, name: str, depth: int) -> None:
+    def __init__(self, name: str, depth: int, source: dict) -> None:
         super().__init__()
         from transformers import AutoConfig, AutoModel
         from transformers.utils import cached_file
 
         with fetching(name), quiet_transformers():
-            config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+            config = AutoConfig.from_pretrained(name, trust_remote_code=False, **source)
             if config.model_type not in ("dinov3_vit", "dinov2", "dinov2_with_registers"):
                 raise UserError(f"{name} is a {config.model_type} model, not a DINOv3 or DINOv2 ViT.")
             _check_depth(depth, config.num_hidden_layers, name)
             # The name may come from a stranger: no pickle, no remote code, and no attention kernel from the Hub.
             safely = {"use_safetensors": True, "trust_remote_code": False, "attn_implementation": "sdpa"}
-            self.net, report = AutoModel.from_pretrained(name, dtype=torch.float32, output_loading_info=True, **safely)
+            self.net, report = AutoModel.from_pretrained(
+                name, dtype=torch.float32, output_loading_info=True, **safely, **source
+            )
             if report["missing_keys"]:
                 raise UserError(f"{name} lacks weights, such as {min(report['missing_keys'])}.")
-            file = cached_file(name, "preprocessor_config.json", _raise_exceptions_for_missing_entries=False)
+            file = cached_file(name, "preprocessor_config.json", _raise_exceptions_for_missing_entries=False, **source)
             processor = json.loads(Path(file).read_bytes()) if file else {}
         if not processor and "sat493m" in name:
             raise UserError(f"{name} needs its preprocessor_config.json: satellite weights have their own mean.")
@@ -95,9 +99,9 @@ class TimmViT(ViT):
         return [torch.cat(outputs[ordered.index(index)][::-1], dim=1) for index in indices]
 
 
-def _from_timm(source: str, name: str, depth: int) -> ViT:
+def _from_timm(source: str, name: str, depth: int, cache_dir: str | None = None) -> ViT:
     with fetching(name):
-        net = timm.create_model(source, pretrained=True, dynamic_img_size=True)
+        net = timm.create_model(source, pretrained=True, dynamic_img_size=True, cache_dir=cache_dir)
     return TimmViT(net, name, depth)
 
 
@@ -120,14 +124,18 @@ def _from_meta(path: str, depth: int) -> ViT:
     return vit
 
 
-def load_vit(name: str, depth: int) -> ViT:
+def load_vit(name: str, depth: int, revision: str | None = None) -> ViT:
     if name.endswith((".pth", ".pt")):
         return _from_meta(name, depth)
     config = Path(name, "config.json")
     with fetching(name):
         is_timm_folder = config.is_file() and "architecture" in json.loads(config.read_bytes())
+        source = hub_options(name, revision)
     if is_timm_folder:
         return _from_timm(f"local-dir:{name}", name, depth)
-    if name.startswith("timm/") and not config.is_file():
-        return _from_timm(f"hf-hub:{name}", name, depth)
-    return TransformersViT(name, depth)
+    if name.startswith("timm/") and source:
+        vit = _from_timm(f"hf-hub:{name}@{source['revision'] or 'main'}", name, depth, source["cache_dir"])
+    else:
+        vit = TransformersViT(name, depth, source)
+    vit.revision = hub_options(name, revision).get("revision")
+    return vit

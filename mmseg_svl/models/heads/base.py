@@ -12,6 +12,7 @@ from mmseg_svl.errors import UserError
 from mmseg_svl.models.features import select_levels
 from mmseg_svl.models.layers import resize_to
 from mmseg_svl.models.loading import StrictLoading
+from mmseg_svl.models.losses.one_logit import for_one_logit
 
 
 class Prediction(NamedTuple):
@@ -25,7 +26,7 @@ class ShadowHead(StrictLoading, BaseDecodeHead):
     Args:
         in_channels: The channels of each of the backbone's maps.
         in_index: Which of the backbone's maps those are. The default is all of them.
-        loss_decode: The loss of the final map. The default is `WeightedBCELoss`.
+        loss_decode: The loss of the final map, or a list to sum. The default is `WeightedBCELoss`.
         threshold: The probability above which a pixel is shadow.
         allow_partial: Accept a checkpoint with missing, extra or reshaped weights.
     """
@@ -34,7 +35,7 @@ class ShadowHead(StrictLoading, BaseDecodeHead):
         self,
         in_channels: Sequence[int],
         in_index: Sequence[int] | None = None,
-        loss_decode: dict | None = None,
+        loss_decode: dict | list[dict] | None = None,
         threshold: float = 0.5,
         ignore_index: int = 255,
         allow_partial: bool = False,
@@ -56,6 +57,7 @@ class ShadowHead(StrictLoading, BaseDecodeHead):
             init_cfg=None,
         )
         del self.conv_seg  # DDP refuses parameters that get no gradient
+        self.loss_decode: torch.nn.Module = for_one_logit(self.loss_decode)
         self.takes_all, self.allow_partial = in_index is None, allow_partial
 
     def run(self, features: Sequence[Tensor]) -> Any:
@@ -85,7 +87,11 @@ class ShadowHead(StrictLoading, BaseDecodeHead):
     def map_loss(self, logits: Tensor, target: Tensor, loss: torch.nn.Module | None = None) -> Tensor:
         """The loss of maps of any size, at the mask's size."""
         loss = self.loss_decode if loss is None else loss
-        return loss(resize_to(logits.float(), target.shape[2:]), target[:, 0], ignore_index=self.ignore_index)
+        logits, terms = (
+            resize_to(logits.float(), target.shape[2:]),
+            loss if isinstance(loss, torch.nn.ModuleList) else [loss],
+        )
+        return sum(term(logits, target[:, 0], ignore_index=self.ignore_index) for term in terms)
 
 
 def build_part(config: dict | None, default_type: str, **arguments: Any) -> Any:

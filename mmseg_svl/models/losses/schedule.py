@@ -18,7 +18,7 @@ class LinearDecay(nn.Module):
 
     def forward(self) -> float:
         hub = MessageHub.get_current_instance()
-        step, end = hub.get_info("iter"), self.end or hub.get_info("max_iters")
+        step, end = hub.get_info("iter"), hub.get_info("max_iters") if self.end is None else self.end
         if step is None or end is None:
             return self.start
         progress = min(max((step - self.begin) / max(end - self.begin, 1), 0), 1)

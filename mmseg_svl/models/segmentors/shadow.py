@@ -8,6 +8,7 @@ import torch
 from mmengine.config import ConfigDict
 from mmengine.structures import PixelData
 from mmseg.models import EncoderDecoder
+from mmseg.models.decode_heads.decode_head import BaseDecodeHead
 from mmseg.registry import MODELS
 from mmseg.structures import SegDataSample
 from torch import Tensor
@@ -19,6 +20,7 @@ from mmseg_svl.models.backbones import FrozenViT
 from mmseg_svl.models.features import IMAGENET_MEAN, IMAGENET_STD
 from mmseg_svl.models.heads import ShadowHead
 from mmseg_svl.models.layers import resize_to
+from mmseg_svl.models.losses.one_logit import for_one_logit
 from mmseg_svl.parallel import thread_map
 
 
@@ -43,6 +45,9 @@ class ShadowSegmentor(EncoderDecoder):
         PostProcessing.of(self.test_cfg)
         if self.out_channels != 1:
             raise UserError("ShadowSegmentor needs a head with out_channels=1. For more, use EncoderDecoder.")
+        for head in list(self.modules()):
+            if isinstance(head, BaseDecodeHead) and head.out_channels == 1:
+                head.loss_decode = for_one_logit(head.loss_decode)
         if isinstance(self.backbone, FrozenViT) and hasattr(self.data_preprocessor, "mean"):
             used = torch.cat([self.data_preprocessor.mean, self.data_preprocessor.std]).flatten() / 255
             if not torch.allclose(used, torch.tensor(IMAGENET_MEAN + IMAGENET_STD), atol=1e-3):
@@ -81,7 +86,9 @@ class ShadowSegmentor(EncoderDecoder):
 
         def fill(index: int) -> SegDataSample:
             result, sample = results[index], samples[index]
-            levels = torch.tensor(post_process(result.shadow, sample.ori_shape, sample.get("ori_rgb")))[None]
+            restored = post_process(result.shadow, sample.ori_shape, sample.get("ori_rgb"))
+            levels = torch.tensor(restored * sample.valid if "valid" in sample else restored)[None]
+            sample.decision = {"crf": post_process.crf, "threshold": self.decode_head.threshold}
             sample.seg_logits = PixelData(data=levels / 255)
             sample.pred_sem_seg = PixelData(data=(levels > CUT).long())
             sample.head_maps = {name: restore(x, x.shape) for name, x in result.maps.items()}

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from mmseg_svl.errors import UserError
+from mmseg_svl.models.hub import download_folder, hub_options
 from mmseg_svl.models.loading import fetching, quiet_transformers
 
 
@@ -14,7 +15,7 @@ def _open_clip(name: str, pretrained: str | None, prompts: list[str]) -> Tensor:
     if open_clip.get_pretrained_cfg(name, pretrained or "").get("quick_gelu") and not name.endswith("-quickgelu"):
         raise UserError(f"The {pretrained} weights need QuickGELU. Name the text encoder '{name}-quickgelu'.")
     with fetching(f"{name} {pretrained or ''}".strip()):
-        model = open_clip.create_model(name, pretrained, require_pretrained=True).eval()
+        model = open_clip.create_model(name, pretrained, require_pretrained=True, cache_dir=download_folder()).eval()
         tokenizer = open_clip.get_tokenizer(name)
     return model.encode_text(tokenizer(prompts))
 
@@ -23,8 +24,9 @@ def _transformers(name: str, prompts: list[str]) -> Tensor:
     from transformers import AutoModel, AutoTokenizer
 
     with fetching(name), quiet_transformers():
-        model, report = AutoModel.from_pretrained(name, dtype=torch.float32, output_loading_info=True)
-        tokenizer = AutoTokenizer.from_pretrained(name)
+        source = hub_options(name)
+        model, report = AutoModel.from_pretrained(name, dtype=torch.float32, output_loading_info=True, **source)
+        tokenizer = AutoTokenizer.from_pretrained(name, **source)
     if missing := [key for key in report["missing_keys"] if "pooler" not in key]:
         raise UserError(f"{name} lacks weights, such as {min(missing)}.")
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token

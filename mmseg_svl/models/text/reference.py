@@ -88,8 +88,11 @@ class TextReference(BaseModule):
         saved_hash, vector = state_dict.get(prefix + "prompt_hash"), state_dict.get(prefix + "vector")
         if saved_hash is None or vector is None or vector.shape != self.vector.shape:
             return  # the head decides whether that is an error
-        if self.is_init and not torch.equal(saved_hash.cpu(), self.prompt_hash.cpu()):
-            print_log("The checkpoint was trained with other prompts. Keeping this config's text vector.", "current")
+        if not torch.equal(saved_hash.cpu(), self.prompt_hash.cpu()):
+            if self.name is None:
+                raise UserError("The weights were made with other prompts, and there is no text encoder for these.")
+            print_log("The checkpoint was trained with other prompts. Using this config's.", "current")
+            self.init_weights()  # testing doesn't call it
             return
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
         self._is_set = bool(vector.any())

@@ -1,0 +1,119 @@
+"""Opening an image file with the library that its format belongs to."""
+
+import os
+import stat
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import pi_heif
+from PIL import Image
+
+from mmseg_svl.errors import UserError, first_line, refusing
+from mmseg_svl.imaging.stored import MAX_PIXELS, Bands, ImageFile, Shape, Stored, check_size, from_cmyk, orientation_in
+from mmseg_svl.storage import StrPath
+
+pi_heif.register_heif_opener()
+# Pillow's own limit is global, and lies below that of an aerial image.
+if Image.MAX_IMAGE_PIXELS is not None:
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+# About faulty EXIF blocks, which name no file and change no pixel.
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Tiff|Jpeg)ImagePlugin")
+
+
+def from_pillow(image: Image.Image) -> Stored:
+    image.load()
+    profile, alpha, palette = image.info.get("icc_profile"), None, None
+    if image.mode == "CMYK":
+        values = from_cmyk(image, profile)
+    elif image.mode.startswith(("I", "F")):
+        values = np.asarray(image)
+        if image.mode != "F" and values.min() >= 0 and values.max() < 2**16:  # Pillow may widen 16 bits to 32
+            values = values.astype(np.uint16)
+    elif image.has_transparency_data:
+        rgba = image.convert("RGBA")
+        values, alpha = np.asarray(rgba.convert("RGB")), np.asarray(rgba.getchannel("A"))
+    elif image.mode == "P":
+        values, palette = np.asarray(image), np.zeros((256, 3), np.uint8)
+        colours = image.getpalette() or []
+        palette.flat[: len(colours)] = colours
+    else:
+        mode = "L" if image.mode in ("1", "L") else "RGB"
+        values = np.asarray(image if image.mode == mode else image.convert(mode))
+    stored = Stored(values, palette, alpha, has_profile=bool(profile), lossy=image.format in ("JPEG", "MPO"))
+    return stored.upright(orientation_in(image.getexif))
+
+
+class _PillowFile:
+    def __init__(self, image: Image.Image, path: StrPath) -> None:
+        self.image, self.path, self.stored_shape = image, path, (image.height, image.width)
+
+    def orientation(self) -> int:
+        # PNG's override of getexif decodes the whole picture.
+        return orientation_in(lambda: Image.Image.getexif(self.image))
+
+    def pages(self) -> int:
+        # A phone's further frames are a preview or a depth map.
+        return 1 if self.image.format == "MPO" else getattr(self.image, "n_frames", 1)
+
+    def decode(self, page: int, bands: Bands | None) -> Stored:
+        if self.pages() > 1:
+            self.image.seek(page)
+        check_size((self.image.height, self.image.width), self.path)
+        return from_pillow(self.image)
+
+
+def check_regular(path: StrPath) -> None:
+    """Reading a FIFO or a device could wait for ever."""
+    if not stat.S_ISREG(os.stat(path).st_mode):
+        raise UserError(f"{path}: not a regular file.")
+
+
+def _raster_driver(head: bytes) -> str | None:
+    if head.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")):
+        return "GTiff"
+    if head.startswith(b"\x89PNG") and head[24:25] == b"\x10":  # its bits for each value
+        return "PNG"
+    return "JP2OpenJPEG" if head[4:8] == b"jP  " else None
+
+
+def _describe(path: StrPath, error: Exception) -> str:
+    if isinstance(error, Image.DecompressionBombError):
+        return f"{path}: past the limit of {MAX_PIXELS // 10**6} megapixels. Split it."
+    if isinstance(error, Image.UnidentifiedImageError):
+        return f"{path}: {'not an image, or damaged' if os.path.getsize(path) else 'the file is empty'}."
+    return f"{path}: can't be read: {first_line(error)}"
+
+
+@contextmanager
+def open_image(path: StrPath) -> Iterator[ImageFile]:
+    """Open a file lazily. Whatever is wrong with it becomes an error that names it."""
+    with refusing(lambda error: _describe(path, error)):
+        check_regular(path)
+        with open(path, "rb") as file:
+            if driver := _raster_driver(file.read(32)):
+                from mmseg_svl.imaging.rasters import open_raster  # GDAL is slow to import
+
+                with open_raster(path, driver) as raster:
+                    yield raster
+            else:
+                with Image.open(file) as image:
+                    yield _PillowFile(image, path)
+
+
+def decode(path: StrPath, bands: Bands | None = None) -> Stored:
+    """The upright pixels of a file with one page."""
+    with open_image(path) as file:
+        if (pages := file.pages()) > 1:
+            raise UserError(
+                f"{path}: has {pages} pages or frames, and one is expected here. "
+                "`mmseg-svl predict` and `ShadowDetector.pages` give a mask for each."
+            )
+        return file.decode(0, bands)
+
+
+def upright_shape(path: StrPath) -> Shape:
+    """The shape that `decode` gives, from the header alone."""
+    with open_image(path) as file:
+        return file.stored_shape[::-1] if file.orientation() > 4 else file.stored_shape

@@ -1,0 +1,1 @@
+"""Which files a prediction job writes, and where."""
