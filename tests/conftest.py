@@ -45,6 +45,12 @@ def fresh_state(request):
     torch.manual_seed(0)
 
 
+@pytest.fixture
+def on_cpu(monkeypatch):
+    """For tests of exact equality. A GPU's sums come in no fixed order."""
+    monkeypatch.setattr("mmengine.device.utils.DEVICE", "cpu")
+
+
 @pytest.fixture(scope="session")
 def weights(tmp_path_factory):
     return tiny.save_weights(tmp_path_factory.mktemp("weights"))

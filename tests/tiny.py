@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import string
 import subprocess
@@ -24,7 +25,7 @@ from mmseg_svl.apis.model_spec import edit_parts
 from mmseg_svl.storage import config_folder
 
 ROOT = Path(__file__).parents[1]
-COMMAND = Path(sysconfig.get_path("scripts"), "mmseg-svl")
+COMMAND = shutil.which("mmseg-svl", path=sysconfig.get_path("scripts")) or "mmseg-svl"
 WIDTH, SIZE = 32, 64
 LAYOUTS = [
     ("SBU/SBUTrain4KRecoveredSmall/ShadowImages", "SBU/SBUTrain4KRecoveredSmall/ShadowMasks", "train"),

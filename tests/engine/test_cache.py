@@ -82,7 +82,7 @@ def test_writing_stops_at_the_budget_or_when_nothing_repeats(tmp_path, limit):
     assert len(entries(tmp_path)) == 4
 
 
-def test_a_second_run_never_calls_the_backbone_and_trains_the_same(weights, tmp_path, monkeypatch):
+def test_a_second_run_never_calls_the_backbone_and_trains_the_same(weights, tmp_path, monkeypatch, on_cpu):
     heads = []
     for run in ("first", "second"):
         config = tiny.config("svl_open.py", weights, tmp_path / run, steps=3)

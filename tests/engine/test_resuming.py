@@ -49,7 +49,7 @@ def assert_same_weights(*files):
 
 
 @pytest.fixture
-def config(weights, tmp_path):
+def config(weights, tmp_path, on_cpu):
     """With dropout, random views and the feature cache."""
     small = tiny.config("svl_detail_open.py", weights, tmp_path / "run", steps=7)
     small.default_hooks.checkpoint.update(interval=1, max_keep_ckpts=-1)

@@ -51,8 +51,9 @@ class TransformersViT(ViT):
             _check_depth(depth, config.num_hidden_layers, name)
             # The name may come from a stranger: no pickle, no remote code, and no attention kernel from the Hub.
             safely = {"use_safetensors": True, "trust_remote_code": False, "attn_implementation": "sdpa"}
+            # With peft installed, transformers looks for an adapter, in a cache and at a revision of its own.
             self.net, report = AutoModel.from_pretrained(
-                name, dtype=torch.float32, output_loading_info=True, **safely, **source
+                name, dtype=torch.float32, output_loading_info=True, adapter_kwargs=dict(source), **safely, **source
             )
             if report["missing_keys"]:
                 raise UserError(f"{name} lacks weights, such as {min(report['missing_keys'])}.")

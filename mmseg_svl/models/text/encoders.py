@@ -25,7 +25,9 @@ def _transformers(name: str, prompts: list[str]) -> Tensor:
 
     with fetching(name), quiet_transformers():
         source = hub_options(name)
-        model, report = AutoModel.from_pretrained(name, dtype=torch.float32, output_loading_info=True, **source)
+        model, report = AutoModel.from_pretrained(
+            name, dtype=torch.float32, output_loading_info=True, adapter_kwargs=dict(source), **source
+        )
         tokenizer = AutoTokenizer.from_pretrained(name, **source)
     if missing := [key for key in report["missing_keys"] if "pooler" not in key]:
         raise UserError(f"{name} lacks weights, such as {min(missing)}.")
