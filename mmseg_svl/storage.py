@@ -14,10 +14,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-import psutil
-from filelock import FileLock, Timeout
-
 from mmseg_svl.errors import UserError, name_some
 
 LOCK = ".mmseg-svl.lock"
@@ -27,6 +23,8 @@ StrPath = str | os.PathLike[str]
 
 
 def cache_folder(name: str) -> Path:
+    import platformdirs  # like psutil and filelock: at the top, they would slow `evaluate` by a tenth
+
     return Path(os.environ.get("MMSEG_SVL_CACHE") or platformdirs.user_cache_dir("mmseg_svl")) / name
 
 
@@ -53,6 +51,8 @@ def atomic_path(target: StrPath) -> Iterator[Path]:
 def sweep(folder: Path, everything: bool = False) -> None:
     """Remove what killed writers left. `everything` is for a folder in which nobody else can be writing."""
     for partial in folder.glob(".partial-*"):
+        import psutil
+
         local = re.match(rf"\.partial-{_HOST}-(\d+)-", partial.name)
         with suppress(OSError):
             is_old = time.time() - partial.stat().st_mtime > _ABANDONED_AFTER
@@ -78,6 +78,8 @@ def write_text(target: StrPath, text: str) -> None:
 @contextmanager
 def exclusive(folder: Path, job: str) -> Iterator[None]:
     """Hold a folder for one job at a time. The lock ends with its process, however that ends."""
+    from filelock import FileLock, Timeout
+
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / LOCK).acquire(timeout=0)
@@ -103,6 +105,8 @@ def remembered(what: object, files: Iterable[StrPath], compute: Callable[[], Any
 
     Of several processes that ask at once, one computes.
     """
+    from filelock import FileLock
+
     key = hashlib.sha256(ascii(what).encode())
     for file in files:
         with suppress(OSError):  # `compute` names it

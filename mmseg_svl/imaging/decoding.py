@@ -2,24 +2,26 @@
 
 import os
 import stat
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import BinaryIO
 
 import numpy as np
-import pi_heif
 from PIL import Image
 
 from mmseg_svl.errors import UserError, first_line, refusing
-from mmseg_svl.imaging.stored import MAX_PIXELS, Bands, ImageFile, Shape, Stored, check_size, from_cmyk, orientation_in
+from mmseg_svl.imaging.stored import (
+    MAX_PIXELS,
+    Bands,
+    ImageFile,
+    Shape,
+    Stored,
+    check_size,
+    from_cmyk,
+    orientation_in,
+    reading_header,
+)
 from mmseg_svl.storage import StrPath
-
-pi_heif.register_heif_opener()
-# Pillow's own limit is global, and lies below that of an aerial image.
-if Image.MAX_IMAGE_PIXELS is not None:
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
-# About faulty EXIF blocks, which name no file and change no pixel.
-warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Tiff|Jpeg)ImagePlugin")
 
 
 def from_pillow(image: Image.Image) -> Stored:
@@ -78,6 +80,16 @@ def _raster_driver(head: bytes) -> str | None:
     return "JP2OpenJPEG" if head[4:8] == b"jP  " else None
 
 
+def _open_picture(file: BinaryIO, head: bytes) -> Image.Image:
+    file.seek(0)
+    if head[4:8] == b"ftyp" and not (b"avif" in head or b"avis" in head):
+        from pi_heif import HeifImageFile  # registering it would change Pillow for the whole program
+
+        return HeifImageFile(file)
+    with reading_header():
+        return Image.open(file)
+
+
 def _describe(path: StrPath, error: Exception) -> str:
     if isinstance(error, Image.DecompressionBombError):
         return f"{path}: past the limit of {MAX_PIXELS // 10**6} megapixels. Split it."
@@ -92,13 +104,13 @@ def open_image(path: StrPath) -> Iterator[ImageFile]:
     with refusing(lambda error: _describe(path, error)):
         check_regular(path)
         with open(path, "rb") as file:
-            if driver := _raster_driver(file.read(32)):
+            if driver := _raster_driver(head := file.read(32)):
                 from mmseg_svl.imaging.rasters import open_raster  # GDAL is slow to import
 
                 with open_raster(path, driver) as raster:
                     yield raster
             else:
-                with Image.open(file) as image:
+                with _open_picture(file, head) as image:
                     yield _PillowFile(image, path)
 
 

@@ -1,7 +1,6 @@
 """TIFF, JPEG 2000 and 16-bit PNG, through rasterio. Pillow would cut their values, or refuse their bands."""
 
 import os
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -13,10 +12,13 @@ from PIL import ExifTags, Image, TiffImagePlugin
 from rasterio.enums import ColorInterp, MaskFlags
 
 from mmseg_svl.errors import UserError
-from mmseg_svl.imaging.stored import Bands, Stored, check_size, from_cmyk, orientation_in
+from mmseg_svl.imaging.stored import Bands, Stored, check_size, from_cmyk, orientation_in, reading_header
 from mmseg_svl.storage import StrPath
 
-warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
+
+def _open(name: Any, **options: Any) -> Any:
+    with reading_header():  # rasterio warns of every file with no georeference
+        return rasterio.open(name, **options)
 
 
 def _colour_bands(raster: Any, given: Bands | None, path: StrPath) -> list[int]:
@@ -83,11 +85,11 @@ class RasterFile:
 
     def decode(self, page: int, bands: Bands | None) -> Stored:
         with ExitStack() as stack:
-            raster = stack.enter_context(rasterio.open(self._pages[page])) if page else self.raster
+            raster = stack.enter_context(_open(self._pages[page])) if page else self.raster
             check_size(raster.shape, self.path)
             orientation = orientation_in(lambda: self._tags(raster))
             if raster.tags(ns="IMAGE_STRUCTURE").get("SOURCE_COLOR_SPACE") == "CMYK":
-                raster = stack.enter_context(rasterio.open(f"GTIFF_RAW:{raster.name}"))  # GDAL ignores its profile
+                raster = stack.enter_context(_open(f"GTIFF_RAW:{raster.name}"))  # GDAL ignores its profile
             is_cmyk = raster.colorinterp[0] == ColorInterp.cyan
             return (self._inks(raster) if is_cmyk else self._colours(raster, bands)).upright(orientation)
 
@@ -121,7 +123,7 @@ def open_raster(path: StrPath, driver: str) -> Iterator[RasterFile]:
         name = Path(path).absolute()
         is_utf_8 = os.fsencode(name).decode(errors="replace") == str(name)  # GDAL takes no other name
         try:
-            with rasterio.open(name if is_utf_8 else file, driver=driver) as raster:
+            with _open(name if is_utf_8 else file, driver=driver) as raster:
                 yield RasterFile(raster, path)
         except rasterio.errors.RasterioIOError as error:
             raise OSError(str(error.__cause__ or error)) from error  # its own text only points to the cause

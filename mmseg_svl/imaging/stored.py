@@ -1,8 +1,10 @@
 """Pixels as a file stores them, before they are given a meaning as a picture or as a mask."""
 
 import io
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -14,6 +16,7 @@ from mmseg_svl.errors import UserError
 MAX_PIXELS = 500_000_000
 Shape = tuple[int, int]  # height, width
 Bands = tuple[int, int, int]  # those of red, green and blue, counted from 1
+_GLOBALS = threading.RLock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +61,20 @@ def check_size(shape: Shape, name: object) -> None:
         raise UserError(f"{name}: {shape[1]}×{shape[0]} is past {limit}. Split it.")
 
 
+@contextmanager
+def reading_header() -> Iterator[None]:
+    """With our limit on pixels, and no warnings about metadata. Both are global, so they hold only for this moment."""
+    with _GLOBALS, warnings.catch_warnings(action="ignore"):
+        theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_PIXELS
+        try:
+            yield
+        finally:
+            Image.MAX_IMAGE_PIXELS = theirs
+
+
 def orientation_in(read_tags: Callable[[], Mapping[int, Any]]) -> int:
     """The EXIF orientation, or 1 where it can't be read. Faulty metadata takes nothing from sound pixels."""
-    with suppress(Exception):  # Pillow's parser fails in any way on a faulty block
+    with suppress(Exception), reading_header():  # Pillow's parser fails in any way on a faulty block
         if 1 <= (orientation := int(read_tags()[ExifTags.Base.Orientation])) <= 8:
             return orientation
     return 1

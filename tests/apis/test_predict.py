@@ -101,8 +101,7 @@ def test_inputs_and_other_peoples_files_are_never_overwritten(predict, model, tm
 def test_an_image_past_the_limit_is_refused_from_its_header(predict, tmp_path):
     assert stored.MAX_PIXELS > 20_000**2
     (tmp_path / "in/huge.ppm").write_bytes(b"P6 30000 20000 255\n")
-    with pytest.warns(Image.DecompressionBombWarning):
-        assert "500 megapixels" in predict(status=1)
+    assert "500 megapixels" in predict(status=1)
 
 
 def test_arrays_and_pil_images(detector, tmp_path):
