@@ -1,14 +1,9 @@
 # The bundled model, and the default recipe of `mmseg-svl train`.
-_base_ = [
-    "_base_/models/svl_detail.py",
-    "_base_/pipelines/detail_224.py",
-    "_base_/datasets/shadows.py",
-    "_base_/schedules/adamw.py",
-    "_base_/open_runtime.py",
-]
-train_dataloader = dict(batch_size=8, dataset=dict(pipeline=_base_.train_pipeline))
+_base_ = ["_base_/models/svl_detail.py", "_base_/pipelines/detail.py", "_base_/runs/open.py"]
+train_dataloader = dict(dataset=dict(pipeline=_base_.train_pipeline))
 val_dataloader = test_dataloader = dict(dataset=dict(pipeline=_base_.test_pipeline))
 model = dict(
+    data_preprocessor=dict(input_size=224),
     backbone=dict(type="FrozenViT", name="facebook/dinov2-base", out_indices=(1, 3, 5, 8)),
     decode_head=dict(in_channels=[768] * 4),
 )

@@ -1,10 +1,5 @@
 # SVL on SBU, as the paper specifies it.
-_base_ = [
-    "_base_/models/svl.py",
-    "_base_/pipelines/svl_512.py",
-    "_base_/datasets/sbu.py",
-    "_base_/schedules/sgd.py",
-    "_base_/default_runtime.py",
-]
+_base_ = ["_base_/models/svl.py", "_base_/pipelines/svl.py", "_base_/runs/sbu.py"]
+model = dict(data_preprocessor=dict(input_size=512))
 train_dataloader = dict(batch_size=16, dataset=dict(pipeline=_base_.train_pipeline))
 val_dataloader = test_dataloader = dict(dataset=dict(pipeline=_base_.test_pipeline))

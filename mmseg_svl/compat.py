@@ -1,4 +1,4 @@
-"""Work-arounds for mmseg, mmcv and mmengine. Importing this module makes mmseg importable."""
+"""Work-arounds for mmseg, mmcv and mmengine."""
 
 import importlib.util
 import sys
@@ -46,14 +46,16 @@ def register_image_loader(registry: Registry, loader: type) -> None:
     registry.register_module(["LoadImageFromFile", "LoadImageFromNDArray", "InferencerLoader"], module=loader)
 
 
-# mmcv_full_available calls pkgutil.find_loader, which Python 3.14 removed. Several modules import it by name.
-misc.pkgutil = types.SimpleNamespace(find_loader=importlib.util.find_spec)
-# DDP compares the strides of a 1×1 kernel's last two axes, which mean nothing.
-warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
-# Python 3.14 has another default, and mmengine sets the one that its configs name.
-warnings.filterwarnings("ignore", "Multi-processing start method")
-# Every decode head sets this off, from inside mmseg.
-warnings.filterwarnings("ignore", "``build_loss`` would be deprecated")
-# mmcv-lite has no such layer, and no model here uses it.
-warnings.filterwarnings("ignore", "Fail to import ``MultiScaleDeformableAttention``")
-_import_mmseg()
+def mend() -> None:
+    """Make mmseg importable, and quiet where it has nothing to say."""
+    # mmcv_full_available calls pkgutil.find_loader, which Python 3.14 removed. Several modules import it by name.
+    misc.pkgutil = types.SimpleNamespace(find_loader=importlib.util.find_spec)
+    # DDP compares the strides of a 1×1 kernel's last two axes, which mean nothing.
+    warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
+    # Python 3.14 has another default, and mmengine sets the one that its configs name.
+    warnings.filterwarnings("ignore", "Multi-processing start method")
+    # Every decode head sets this off, from inside mmseg.
+    warnings.filterwarnings("ignore", "``build_loss`` would be deprecated")
+    # mmcv-lite has no such layer, and no model here uses it.
+    warnings.filterwarnings("ignore", "Fail to import ``MultiScaleDeformableAttention``")
+    _import_mmseg()

@@ -3,4 +3,4 @@
 from mmengine.registry import TRANSFORMS as ROOT_TRANSFORMS
 from mmengine.registry import Registry
 
-TRANSFORMS = Registry("transform", parent=ROOT_TRANSFORMS, scope="mmseg_svl")
+TRANSFORMS = Registry("transform", parent=ROOT_TRANSFORMS, scope="mmseg_svl", locations=["mmseg_svl.plugin"])

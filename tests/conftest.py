@@ -13,8 +13,8 @@ from hypothesis import settings
 from mmengine.logging import MessageHub, MMLogger
 from mmengine.registry import init_default_scope
 
-from mmseg_svl.apis.export import export_model
 from mmseg_svl.cli.main import main
+from mmseg_svl.export.job import export_model
 from mmseg_svl.imaging.synthetic import write_scenes
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
@@ -73,6 +73,11 @@ def model(checkpoint, tmp_path_factory):
     folder = tmp_path_factory.mktemp("exported") / "model"
     export_model(checkpoint, folder)
     return folder
+
+
+@pytest.fixture
+def photo(data):
+    return data / "shadows/val/images/synthetic_0002.png"
 
 
 @pytest.fixture(scope="session")

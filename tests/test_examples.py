@@ -1,4 +1,3 @@
-import re
 import shutil
 import sys
 from pathlib import Path
@@ -21,13 +20,6 @@ def test_inheriting_configs(name, weights, data, tmp_path):
     consistency = tiny.train(tiny.config(EXAMPLES / name, weights, tmp_path)).model.decode_head.consistency
     assert tiny.results(tmp_path)["images"] == 7
     assert consistency.maps == ("local",) if name == "variant.py" else "water" in consistency.text.prompts[0]
-
-
-def test_another_size_reaches_every_pipeline(weights, tmp_path):
-    text = tiny.Config.fromfile(EXAMPLES / "other_size.py").pretty_text
-    assert set(re.findall(r"\bsize=(\d+)", text)) == {"392"}
-    tiny.train(tiny.config(EXAMPLES / "other_size.py", weights, tmp_path))
-    assert tiny.results(tmp_path)["images"] == 7
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import tiny
 import torch
+from tiny import VERSION_1
 
 from mmseg_svl import ShadowDetector
-from mmseg_svl.engine import launch
+from mmseg_svl.cli import launch
 
-VERSION_1 = tiny.ROOT / "tests/fixtures/version_1"
 # What that release scored at step 60, and at step 70, where its run ended.
 STORED_BER, FINAL_BER = 10.7149, 10.2039
 

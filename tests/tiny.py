@@ -21,10 +21,10 @@ from mmseg.registry import MODELS, RUNNERS
 from PIL import Image
 from safetensors.torch import save_file
 
-from mmseg_svl.apis.model_spec import edit_parts
-from mmseg_svl.storage import config_folder
+from mmseg_svl.utils.configs import config_folder, edit_parts
 
 ROOT = Path(__file__).parents[1]
+VERSION_1 = ROOT / "tests/fixtures/version_1"
 COMMAND = shutil.which("mmseg-svl", path=sysconfig.get_path("scripts")) or "mmseg-svl"
 WIDTH, SIZE = 32, 64
 LAYOUTS = [
@@ -84,8 +84,8 @@ def config(name, weights, work_dir, steps=2):
         elif kind == "TextReference":
             name = f"local-dir:{weights / 'clip'}" if part["library"] == "open_clip" else str(weights / "bert")
             part.update(name=name, width=WIDTH)
-        elif kind == "PillowResize":
-            part["size"] = SIZE
+        elif kind == "ShadowDataPreProcessor":
+            part["input_size"] = SIZE
         return part | ({"num_workers": 0} if "num_workers" in part else {})
 
     small = Config(edit_parts(Config.fromfile(config_folder() / name).to_dict(), shrink))
@@ -140,6 +140,7 @@ def free_port():
 def start(*command, cwd=ROOT, **environment):
     """Start a tool on the CPU, as a user would."""
     environment = os.environ | {"PYTHON": sys.executable, "PORT": free_port(), "CUDA_VISIBLE_DEVICES": ""} | environment
+    environment = {name: value for name, value in environment.items() if value is not None}
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "start_new_session": True}
     return subprocess.Popen(list(map(str, command)), cwd=cwd, env=environment, **options)
 

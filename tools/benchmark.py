@@ -14,7 +14,7 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
-from mmseg_svl import ShadowDetector, dense_crf
+from mmseg_svl import ShadowDetector, cli, dense_crf  # noqa: F401  # cli sets the process up as the commands do
 
 # isort: split
 import baselines
@@ -27,16 +27,16 @@ from mmengine.optim import build_optim_wrapper
 from mmengine.registry import init_default_scope
 from mmseg.registry import MODELS
 
-from mmseg_svl.apis.export import export_model
-from mmseg_svl.apis.model_folder import ModelFolder, write_model
-from mmseg_svl.apis.model_spec import ModelSpec
-from mmseg_svl.apis.predict import predict_files
-from mmseg_svl.datasets import PackShadowInputs
+from mmseg_svl.datasets.transforms import PackShadowInputs
 from mmseg_svl.engine.cache import FeatureCache
 from mmseg_svl.evaluation.folders import compare_folders
+from mmseg_svl.export.checkpoint import spec_of, write_model
+from mmseg_svl.export.job import export_model
 from mmseg_svl.imaging.folders import list_images
 from mmseg_svl.imaging.images import read_image, resize, write_image
-from mmseg_svl.storage import config_folder
+from mmseg_svl.inference.job import predict_files
+from mmseg_svl.store.folder import ModelFolder
+from mmseg_svl.utils.configs import config_folder
 
 ROWS = ("svl_train", "svl_predict", "dark_region_predict", "dark_region_train", "crf", "bundled_predict", "evaluate")
 SAMPLES, VIEWS = 160_000, 2 * 4089  # the paper's schedule on SBU
@@ -81,7 +81,7 @@ class Benchmark:
 
     def _stepper(self, config: Config, model: Any, count: int) -> Callable[[int], object]:
         """A training step on the given batch of `count` photographs."""
-        optimiser, side = build_optim_wrapper(model, config.optim_wrapper), config.resize.size
+        optimiser, side = build_optim_wrapper(model, config.optim_wrapper), config.model.data_preprocessor.input_size
         images = [resize(photo, (side, side)) for photo in self.photos]
         packed = [PackShadowInputs(False)({"img": x, "gt_seg_map": _darkness(x) > 160}) for x in images]
 
@@ -104,7 +104,7 @@ class Benchmark:
         config, model = self._build(name)
         if name == "svl":
             model.decode_head.decoder[-1].bias.data.fill_(2)  # off the threshold, or random masks would fail the check
-        write_model(self.folder / name, ModelSpec.from_config(config), model, "")
+        write_model(self.folder / name, spec_of(config), model, "")
         return self.folder / name
 
     @cached_property

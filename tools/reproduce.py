@@ -16,10 +16,11 @@ from mmengine.config import Config, DictAction
 from paper_tables import TABLES, Column, PaperTable, on_open_data
 
 from mmseg_svl.datasets.datasets import data_folder
-from mmseg_svl.engine.launch import read_config
+from mmseg_svl.engine.configs import read_config
 from mmseg_svl.evaluation.tables import figure
-from mmseg_svl.storage import config_folder, write_text
-from mmseg_svl.tables import Table
+from mmseg_svl.utils.configs import config_folder
+from mmseg_svl.utils.storage import write_text
+from mmseg_svl.utils.tables import Table
 
 Results = dict[str, dict[str, Any]]  # a summary for each data set
 
@@ -78,8 +79,9 @@ def _cell(runs: list[Results], column: Column) -> str:
 def _seeded_runs(table: PaperTable, row: str, base: str, given: argparse.Namespace) -> list[Results]:
     config = row_config(table.family, table.rows[row][0], base, given.cfg_options)
     if base == "sbu" and any("UCF" in column.tested_on for column in table.columns):
-        sbu = config.test_dataloader.dataset
-        config.test_dataloader.dataset = {"type": "ConcatDataset", "datasets": [sbu, sbu | {"type": "UCFDataset"}]}
+        ucf = read_config(config_folder() / f"{table.family}_ucf.py", given.cfg_options)
+        both = [each.test_dataloader.dataset for each in (config, ucf)]
+        config.test_dataloader.dataset = {"type": "ConcatDataset", "datasets": both}
     runs = []
     for seed in range(given.seeds):
         config.randomness.seed = seed

@@ -1,4 +1,4 @@
-from mmseg_svl.engine.launch import test
+from mmseg_svl.cli.launch import test
 
 if __name__ == "__main__":
     test()

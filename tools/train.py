@@ -1,4 +1,4 @@
-from mmseg_svl.engine.launch import train
+from mmseg_svl.cli.launch import train
 
 if __name__ == "__main__":
     train()

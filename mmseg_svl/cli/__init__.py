@@ -1,1 +1,6 @@
-"""The `mmseg-svl` command: argument parsing and printing."""
+"""The programs: argument parsing and printing. Only they may change the settings of the whole process."""
+
+import os
+
+# torch reads this once. Without huge pages, a sixth of a training step on a CPU goes to page faults.
+os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")

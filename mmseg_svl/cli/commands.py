@@ -1,15 +1,15 @@
-"""What each command calls and prints. Each returns its exit status, and imports `apis` only if it runs a model."""
+"""What each command calls and prints. Each returns its exit status, and imports a model's code only if it runs one."""
 
 import atexit
 import gc
-import importlib
 import sys
 import tempfile
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from mmseg_svl.errors import name_some
 from mmseg_svl.evaluation.folders import compare_folders
 from mmseg_svl.evaluation.report import FORMATS, format_results, write_report
 from mmseg_svl.evaluation.tables import results_table
@@ -17,22 +17,28 @@ from mmseg_svl.imaging import check_data as checking
 from mmseg_svl.imaging.folders import SUFFIXES
 from mmseg_svl.imaging.images import parse_bands
 from mmseg_svl.imaging.mask_sets import MaskOptions
-from mmseg_svl.storage import check_outputs, config_folder, write_text
-from mmseg_svl.tables import printable
+from mmseg_svl.utils.configs import config_folder
+from mmseg_svl.utils.errors import name_some
+from mmseg_svl.utils.storage import check_outputs, write_text
+from mmseg_svl.utils.tables import printable
 
 
 def complain(kind: str, message: object) -> None:
     print(f"{kind}:", "\n".join(map(printable, str(message).split("\n"))), file=sys.stderr)
 
 
-def _load_mmseg() -> None:
-    """Its objects all stay, so collecting among them only costs time: a quarter of the import's."""
-    if "mmseg_svl.components" not in sys.modules:
-        gc.disable()
-        importlib.import_module("mmseg_svl.components")
-        gc.freeze()
+@contextmanager
+def _loading() -> Iterator[None]:
+    """mmseg's objects all stay, so collecting among them only costs time: a quarter of the import's."""
+    is_first = "mmseg" not in sys.modules
+    gc.disable()
+    try:
+        yield
+    finally:
+        if is_first:
+            gc.freeze()
+            atexit.register(gc.unfreeze)  # or triton's bindings report what is still frozen as leaked
         gc.enable()
-        atexit.register(gc.unfreeze)  # or triton's bindings report what is still frozen as leaked
 
 
 def _mask_options(given: Namespace) -> MaskOptions:
@@ -41,11 +47,11 @@ def _mask_options(given: Namespace) -> MaskOptions:
 
 def predict(given: Namespace) -> int:
     """Write a shadow mask for each image."""
-    _load_mmseg()
-    from mmseg_svl.apis.detector import ShadowDetector
-    from mmseg_svl.apis.model_folder import ModelFolder
-    from mmseg_svl.apis.predict import predict_files
+    from mmseg_svl.inference.detector import ShadowDetector
+    from mmseg_svl.inference.job import predict_files
+    from mmseg_svl.store.folder import ModelFolder
 
+    load = partial(ShadowDetector.load, device=given.device, batch_size=given.batch_size, compile=given.compile)
     outcome = predict_files(
         given.inputs,
         given.out,
@@ -55,7 +61,7 @@ def predict(given: Namespace) -> int:
         tile=given.tile,
         bands=parse_bands(given.bands),
         overwrite=given.overwrite,
-        load=partial(ShadowDetector.load, device=given.device, batch_size=given.batch_size, compile=given.compile),
+        load=_loading()(load),
     )
     for error in outcome.errors:
         complain("error", error)
@@ -69,10 +75,10 @@ def predict(given: Namespace) -> int:
 
 def train(given: Namespace) -> int:
     """Train a model on a folder of images and a folder of masks."""
-    _load_mmseg()
-    from mmseg_svl.apis.finetune import train_model
-    from mmseg_svl.apis.finetune_config import TrainingJob
-    from mmseg_svl.apis.model_folder import ModelFolder
+    with _loading():
+        from mmseg_svl.finetune.recipe import TrainingJob
+        from mmseg_svl.finetune.run import train_model
+        from mmseg_svl.store.folder import ModelFolder
 
     start = given.start and ModelFolder.open(given.start, given.backbone)
     pairs = given.images, given.masks, given.out, given.val_images, given.val_masks
@@ -117,8 +123,8 @@ def check_data(given: Namespace) -> int:
 
 def export(given: Namespace) -> int:
     """Make a model folder, with ONNX files if they are wanted."""
-    _load_mmseg()
-    from mmseg_svl.apis.export import export_model
+    with _loading():
+        from mmseg_svl.export.job import export_model
 
     findings = export_model(given.source, given.out, given.onnx, given.int8, given.samples, given.backbone)
     print(*findings, f"Model: {given.out}", sep="\n")
@@ -127,8 +133,8 @@ def export(given: Namespace) -> int:
 
 def convert(given: Namespace) -> int:
     """Make a model folder from a checkpoint that the dark-region authors published."""
-    _load_mmseg()
-    from mmseg_svl.apis.convert import convert_checkpoint
+    with _loading():
+        from mmseg_svl.export.authors import convert_checkpoint
 
     convert_checkpoint(given.checkpoint, given.out)
     print(f"Model: {given.out}")

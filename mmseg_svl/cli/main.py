@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from mmseg_svl.cli import commands
-from mmseg_svl.errors import UserError, explain
 from mmseg_svl.evaluation.protocols import PROTOCOLS
 from mmseg_svl.evaluation.report import FORMATS
+from mmseg_svl.imaging.output_formats import OUTPUT_FORMATS
+from mmseg_svl.utils.errors import UserError, explain
 from mmseg_svl.version import __version__
 
 _MODEL = "a model folder, a Hub id, or 'bundled'"
@@ -19,7 +20,8 @@ def _add_predict(add: Any) -> None:
     add("inputs", nargs="+", metavar="INPUT", help="images and folder trees")
     add("--out", required=True, metavar="DIR", help="the mask of INPUT/a/x.jpg goes to DIR/a/x.png")
     add("--model", help=f"{_MODEL} (the default)")
-    add("--save", default="mask", help="any of mask,prob,overlay,dark (default: mask)")
+    formats = "; ".join(f"{name}: {kind.about}" for name, kind in OUTPUT_FORMATS.items())
+    add("--save", default="mask", help=f"any of these, with commas between (default: mask). {formats}")
     add("--crf", action=argparse.BooleanOptionalAction, help="refine the edges (default: as the model says)")
     add("--tile", type=int, metavar="N", help="predict in overlapping N×N tiles, for aerial images")
     add("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")

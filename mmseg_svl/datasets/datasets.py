@@ -13,14 +13,14 @@ from mmengine.logging import print_log
 from mmseg.registry import DATASETS
 
 from mmseg_svl.datasets.image_lists import read_image_list
-from mmseg_svl.errors import UserError, name_some
 from mmseg_svl.imaging.decoding import upright_shape
 from mmseg_svl.imaging.drawing import SHADOW_COLOUR
 from mmseg_svl.imaging.folders import Pair, list_images, mask_names, pair_folders
 from mmseg_svl.imaging.images import parse_bands
 from mmseg_svl.imaging.mask_sets import Given, MaskOptions, read_set
 from mmseg_svl.imaging.masks import check_fit
-from mmseg_svl.storage import remembered
+from mmseg_svl.utils.errors import UserError, name_some
+from mmseg_svl.utils.storage import remembered
 
 
 def data_folder() -> Path:

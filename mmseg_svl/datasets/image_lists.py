@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from mmseg_svl.errors import UserError
 from mmseg_svl.imaging.folders import SUFFIXES, Pair
+from mmseg_svl.utils.errors import UserError
 
 # Names may hold spaces, so the first path ends at its extension.
 _LINE = re.compile(rf'"?(.+?(?:{"|".join(map(re.escape, sorted(SUFFIXES)))}))"?\s+"?(.+?)"?', re.IGNORECASE)

@@ -5,7 +5,7 @@ from mmengine.logging import print_log
 from mmseg.registry import DATA_SAMPLERS
 from torch.utils.data import BatchSampler, Sampler
 
-from mmseg_svl.errors import UserError
+from mmseg_svl.utils.errors import UserError
 
 
 @DATA_SAMPLERS.register_module()

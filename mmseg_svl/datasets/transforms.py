@@ -1,6 +1,5 @@
 """The steps of a pipeline. As everywhere in mmseg, `img` is BGR."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
@@ -13,10 +12,11 @@ from mmseg.structures import SegDataSample
 
 from mmseg_svl import registry
 from mmseg_svl.compat import register_image_loader
-from mmseg_svl.errors import UserError
-from mmseg_svl.imaging.images import ImageSource, read_image, read_picture, resize
+from mmseg_svl.imaging.images import ImageSource, read_image, read_picture
+from mmseg_svl.imaging.input_size import Resizing, Size, as_shape
 from mmseg_svl.imaging.mask_sets import Given, MaskOptions, read_set
 from mmseg_svl.imaging.masks import CUT, IGNORED, MaskReading, fit_to_image
+from mmseg_svl.utils.errors import UserError
 
 
 def swap_red_and_blue(pixels: np.ndarray) -> np.ndarray:
@@ -85,28 +85,26 @@ class LoadShadowMask(BaseTransform):
 
 @TRANSFORMS.register_module()
 class PillowResize(BaseTransform):
-    """Resizes to `size` (one number, or height and width) with Pillow's anti-aliased filters.
+    """Resizes with Pillow's anti-aliased filters.
 
     Args:
+        size: One number, or height and width. The default is the model's `input_size`. `ShadowRunner` fills that in;
+            without one, this step leaves its work to the model's `ShadowDataPreProcessor`.
         mask_interpolation: How to resize the mask, which is then cut at a half. None leaves it whole, for testing.
     """
 
     def __init__(
-        self, size: int | Sequence[int], interpolation: str = "bicubic", mask_interpolation: str | None = None
+        self, size: Size | None = None, interpolation: str = "bicubic", mask_interpolation: str | None = None
     ) -> None:
-        self.shape = (size, size) if isinstance(size, int) else (size[0], size[1])
-        self.interpolation, self.mask_interpolation = interpolation, mask_interpolation
+        self.shape = None if size is None else as_shape(size)
+        self.resizing = Resizing(interpolation, mask_interpolation)
 
     def transform(self, results: dict) -> dict:
-        results.update(img=resize(results["img"], self.shape, self.interpolation), img_shape=self.shape)
-        if self.mask_interpolation and "gt_seg_map" in results:
-            labels = results["gt_seg_map"]
-            mask = (resize((labels == 1) * np.uint8(255), self.shape, self.mask_interpolation) > CUT).view(np.uint8)
-            if (labels > 1).any():  # ignored pixels
-                nearest = resize(labels, self.shape, "nearest")
-                mask = np.where(nearest > 1, nearest, mask)
-            results["gt_seg_map"] = mask
-        return results
+        if self.shape is None:
+            return results | {"img_shape": self.resizing}
+        if "gt_seg_map" in results:
+            results["gt_seg_map"] = self.resizing.labels(results["gt_seg_map"], self.shape)
+        return results | {"img": self.resizing.image(results["img"], self.shape), "img_shape": self.shape}
 
 
 @TRANSFORMS.register_module()

@@ -16,8 +16,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from mmseg_svl.errors import UserError
-from mmseg_svl.storage import atomic_path, sweep
+from mmseg_svl.utils.errors import UserError
+from mmseg_svl.utils.storage import atomic_path, sweep
 
 _FORMAT = 2
 _KEEP_FREE = 2 * 10**9  # bytes of the disk that are left for checkpoints

@@ -9,8 +9,8 @@ from mmengine.runner import Runner
 from mmseg.registry import HOOKS
 
 from mmseg_svl.engine.cache import FeatureCache
-from mmseg_svl.errors import UserError
-from mmseg_svl.storage import cache_folder
+from mmseg_svl.utils.errors import UserError
+from mmseg_svl.utils.storage import cache_folder
 
 
 @HOOKS.register_module()

@@ -13,8 +13,8 @@ from mmengine.hooks import CheckpointHook
 from mmengine.runner import Runner
 from mmseg.registry import HOOKS
 
-from mmseg_svl.errors import UserError, first_line, name_some, refusing
-from mmseg_svl.storage import StrPath, atomic_path, write_text
+from mmseg_svl.utils.errors import UserError, first_line, name_some, refusing
+from mmseg_svl.utils.storage import StrPath, atomic_path, write_text
 
 _RULES = {"less": r"ber|error|fpr|loss", "greater": r"m?(iou|f1|fscore|dice|precision|recall)|[am]?acc"}
 

@@ -9,7 +9,7 @@ from mmengine.runner import IterBasedTrainLoop, Runner, ValLoop
 from mmseg.registry import LOOPS
 
 from mmseg_svl.engine.batches import batches_from, seed_cpu, seed_for
-from mmseg_svl.errors import UserError
+from mmseg_svl.utils.errors import UserError
 
 
 @LOOPS.register_module()

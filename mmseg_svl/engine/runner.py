@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from mmengine.config import Config
 from mmengine.device import get_device
 from mmengine.dist import is_distributed, is_main_process
 from mmengine.model import is_model_wrapper, revert_sync_batchnorm
@@ -16,11 +17,12 @@ from mmengine.optim import OptimWrapperDict
 from mmengine.runner import Runner, find_latest_checkpoint
 from mmseg.registry import RUNNERS
 
-from mmseg_svl.devices import warn_of_unusable_gpu
 from mmseg_svl.engine.checkpoints import read_checkpoint
+from mmseg_svl.engine.configs import sized_loaders
+from mmseg_svl.engine.devices import warn_of_unusable_gpu
 from mmseg_svl.engine.processes import end_with_launcher, from_rank_0, mean_in_rank_order, start_gloo
-from mmseg_svl.errors import UserError
-from mmseg_svl.storage import exclusive, sweep
+from mmseg_svl.utils.errors import UserError
+from mmseg_svl.utils.storage import exclusive, sweep
 
 # As `resume`: go on from the work folder's last checkpoint, and with none there, start from `load_from`.
 LATEST = "latest"
@@ -35,6 +37,13 @@ def _periodic_checkpoints(folder: str) -> list[Path]:
 @RUNNERS.register_module()
 class ShadowRunner(Runner):
     _terms: str | None = None  # of the weights that this run started from
+
+    @classmethod
+    def from_cfg(cls, cfg: Config) -> "ShadowRunner":
+        """The loaders' workers do the resizing. The saved config still states the size once."""
+        loaders, runner = sized_loaders(cfg), super().from_cfg(cfg)
+        vars(runner).update({f"_{name}": loader for name, loader in loaders.items()})
+        return runner
 
     def setup_env(self, env_cfg: dict) -> None:
         warn_of_unusable_gpu()

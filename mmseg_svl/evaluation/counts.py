@@ -104,9 +104,8 @@ def count_image(
     """Count an 8-bit mask against an 8-bit prediction of its size. `dark` marks the recommended dark regions."""
     if ignored is not None:
         if ignored.all():
-            no_photo = PhotoCounts(
-                np.zeros(3), np.zeros((2, 2), int), np.zeros((256 // INTENSITY_BAND, 2, 2), int), 0, None
-            )
+            nothing = np.zeros((256 // INTENSITY_BAND, 2, 2), int)
+            no_photo = PhotoCounts(np.zeros(3), nothing[0], nothing, 0, None)
             return ImageCounts(name, np.zeros((2, 256), np.uint32), None if rgb is None else no_photo)
         # No figure depends on where a pixel lies, so the others are counted as one row.
         mask, prediction = mask[~ignored][None], prediction[~ignored][None]

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmseg_svl.errors import UserError, refuse_all
 from mmseg_svl.evaluation.bootstrap import interval, resampled_bers
 from mmseg_svl.evaluation.counts import ImageCounts, count_image
 from mmseg_svl.evaluation.predictions import Method, Prediction, recorded_decision
@@ -19,8 +18,9 @@ from mmseg_svl.imaging.mask_sets import MaskOptions, decide, read_set
 from mmseg_svl.imaging.mask_survey import Survey, survey
 from mmseg_svl.imaging.masks import CUT, Drawing, Mask, MaskReading, check_fit, read_drawing
 from mmseg_svl.imaging.stored import Bands
-from mmseg_svl.parallel import thread_map
-from mmseg_svl.storage import StrPath
+from mmseg_svl.utils.errors import UserError, refuse_all
+from mmseg_svl.utils.parallel import attempt_each
+from mmseg_svl.utils.storage import StrPath
 
 
 class Case(NamedTuple):
@@ -69,11 +69,8 @@ class Comparison:
         levels = [resize(prediction.levels, shape) for prediction in predictions]
         return Case(drawing, self.reading.apply(drawing), predictions, levels, rgb, dark)
 
-    def _count_one(self, stem: str) -> tuple[Survey, list[_Tally]] | UserError:
-        try:
-            case = self.read(stem)
-        except UserError as error:
-            return error
+    def _count_one(self, stem: str) -> tuple[Survey, list[_Tally]]:
+        case = self.read(stem)
         tallies = []
         for stored, levels in zip(case.predictions, case.levels):
             counts = count_image(stem, case.mask.levels, levels, self.protocol, case.rgb, case.dark, case.mask.ignored)
@@ -81,7 +78,7 @@ class Comparison:
         return survey(case.drawing, self.masks[stem]), tallies
 
     def _count_all(self) -> list[Survey]:
-        surveys, tallies = zip(*refuse_all(thread_map(self._count_one, self.masks, ahead=64)))
+        surveys, tallies = zip(*refuse_all(attempt_each(self._count_one, self.masks)))
         for method, own in zip(self.methods, zip(*tallies)):
             counts, resized, peaks, whites, colours = zip(*own)
             method.images, method.resized = list(counts), sum(resized)

@@ -9,11 +9,11 @@ import numpy as np
 from mmengine.dist import all_gather_object
 from mmengine.logging import print_log
 
-from mmseg_svl.errors import UserError
 from mmseg_svl.imaging.folders import mask_names
 from mmseg_svl.imaging.images import encode_image
-from mmseg_svl.journal import Journal, Record, State
-from mmseg_svl.storage import digest_of, sweep
+from mmseg_svl.utils.errors import UserError
+from mmseg_svl.utils.journal import Journal, Record, State
+from mmseg_svl.utils.storage import digest_of, sweep
 
 
 class MaskWriter:

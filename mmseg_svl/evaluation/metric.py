@@ -11,7 +11,6 @@ from mmengine.evaluator import BaseMetric
 from mmengine.logging import MessageHub, MMLogger, print_log
 from mmseg.registry import METRICS
 
-from mmseg_svl.errors import UserError
 from mmseg_svl.evaluation.counts import ImageCounts, count_image
 from mmseg_svl.evaluation.mask_writer import MaskWriter
 from mmseg_svl.evaluation.protocols import find_protocol
@@ -20,7 +19,8 @@ from mmseg_svl.evaluation.tables import results_table
 from mmseg_svl.imaging.folders import sample_name
 from mmseg_svl.imaging.images import resize
 from mmseg_svl.imaging.masks import CUT, IGNORED
-from mmseg_svl.storage import write_text
+from mmseg_svl.utils.errors import UserError
+from mmseg_svl.utils.storage import write_text
 
 
 def _prediction(sample: dict) -> np.ndarray:
@@ -108,9 +108,8 @@ class BERMetric(BaseMetric):
             file = Path(log_file).with_name("results.json")
             earlier = json.loads(file.read_bytes()) if file.exists() else []
             others = [row for row in earlier if row.get("prefix", "") != self.prefix]
-            write_text(
-                file, json.dumps(others + [row | self.decision | {"prefix": self.prefix} for row in rows], indent=1)
-            )
+            own = [row | self.decision | {"prefix": self.prefix} for row in rows]
+            write_text(file, json.dumps(others + own, indent=1))
 
     def compute_metrics(self, results: list[ImageCounts | None]) -> dict[str, float]:
         images = [image for image in results if image is not None]

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmseg_svl.errors import UserError
 from mmseg_svl.evaluation.counts import ImageCounts
 from mmseg_svl.imaging.mask_sets import MaskOptions, read_set
 from mmseg_svl.imaging.masks import MaskReading, read_drawing
+from mmseg_svl.imaging.output_formats import OUTPUT_FORMATS
 from mmseg_svl.imaging.tones import full_scale
-from mmseg_svl.journal import Journal
+from mmseg_svl.utils.errors import UserError
+from mmseg_svl.utils.journal import Journal
 
 
 class Prediction(NamedTuple):
@@ -57,6 +58,6 @@ class Method:
 
 def recorded_decision(folder: Path) -> dict[str, Any]:
     """What `predict` or `test.py` recorded of a folder of masks, or of the probabilities in one."""
-    records = Journal(folder).records() or Journal(folder.parent).records() * (folder.name == "_probability")
+    records = Journal(folder.parent if folder.name == OUTPUT_FORMATS["prob"].folder else folder).records()
     found = {(record.facts.get("crf"), record.facts.get("threshold")) for record in records if record.source}
     return dict(zip(("crf", "threshold"), found.pop())) if len(found) == 1 else {}

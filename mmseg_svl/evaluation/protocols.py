@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from mmseg_svl.errors import UserError
+from mmseg_svl.utils.errors import UserError
 
 
 class Protocol(NamedTuple):

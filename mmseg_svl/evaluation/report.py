@@ -8,15 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from mmseg_svl.evaluation.counts import INTENSITY_BAND
 from mmseg_svl.evaluation.folders import Comparison
 from mmseg_svl.evaluation.scores import ber_by_threshold, confusions_of, rates
 from mmseg_svl.evaluation.tables import differences_table, figure, results_table
 from mmseg_svl.imaging.drawing import dark_error_map, error_map
-from mmseg_svl.imaging.images import shrink
-from mmseg_svl.storage import write_texts
+from mmseg_svl.imaging.images import encode_image, shrink
+from mmseg_svl.utils.storage import write_texts
 
 _WORST = 12
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#888888")
@@ -32,14 +31,12 @@ def format_results(results: list[dict[str, Any]], kind: str) -> str:
     return "\n".join(getattr(table, kind)() for table in tables)
 
 
-def _data_url(kind: str, data: io.BytesIO) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(data.getvalue()).decode()}"
+def _data_url(kind: str, data: bytes) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
 
 
 def _picture(pixels: np.ndarray) -> str:
-    data = io.BytesIO()
-    Image.fromarray(shrink(pixels, 400)).save(data, "JPEG", quality=85)
-    return _data_url("jpeg", data)
+    return _data_url("jpeg", encode_image(shrink(pixels, 400), ".jpg"))
 
 
 def _plot(x: np.ndarray, curves: Sequence[Any], x_label: str, y_label: str, mark: int | None = None) -> str:
@@ -61,7 +58,7 @@ def _plot(x: np.ndarray, curves: Sequence[Any], x_label: str, y_label: str, mark
     axes.grid(axis="y", alpha=0.25)
     data = io.BytesIO()
     chart.savefig(data, format="svg")
-    return _data_url("svg+xml", data)
+    return _data_url("svg+xml", data.getvalue())
 
 
 def _plots(comparison: Comparison, results: list[dict[str, Any]]) -> dict[str, str]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from mmseg_svl.evaluation.protocols import PROTOCOLS
-from mmseg_svl.tables import Table
+from mmseg_svl.utils.tables import Table
 
 _FIGURES = {"BER": "ber", "Shadow": "shadow_error", "Non-shadow": "non_shadow_error"}
 _FIGURES |= {"IoU": "iou", "Precision": "precision", "F1": "f1"}

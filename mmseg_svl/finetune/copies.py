@@ -7,7 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from mmseg_svl.imaging.images import intensity, resize
+from mmseg_svl.imaging.images import intensity, resize, signature
 
 _SIDE, _THUMBNAIL = 320, 96
 _POINTS = 200
@@ -42,15 +42,6 @@ def sketch(rgb: np.ndarray) -> Sketch:
     return Sketch(resize(grey, (_THUMBNAIL, _THUMBNAIL)), points - 0.5, descriptors.astype(np.uint8))
 
 
-def _unit(values: np.ndarray) -> np.ndarray:
-    centred = values.astype(np.float32).ravel() - np.float32(values.mean())
-    return centred / max(float(np.linalg.norm(centred)), 1e-6)
-
-
-def _signature(picture: Sketch) -> np.ndarray:
-    return _unit(resize(picture.thumbnail, (16, 16)))
-
-
 def _overlap(first: Sketch, second: Sketch) -> bool:
     """Whether one lies on the other, once it is moved to where its key points match."""
     matches = cv2.BFMatcher(crossCheck=True).match(*(np.sqrt(x.descriptors, dtype=np.float32) for x in (first, second)))
@@ -65,7 +56,7 @@ def _overlap(first: Sketch, second: Sketch) -> bool:
     if covered.mean() < _MIN_OVERLAP * min(1, abs(scale)):
         return False
     moved = cv2.warpAffine(first.thumbnail, move, size, borderMode=cv2.BORDER_REPLICATE)
-    seen, expected = (_unit(cv2.GaussianBlur(x, (0, 0), 1)[covered]) for x in (moved, second.thumbnail))
+    seen, expected = (signature(cv2.GaussianBlur(x, (0, 0), 1)[covered], None) for x in (moved, second.thumbnail))
     return bool(seen @ expected > _MIN_CORRELATION)
 
 
@@ -74,7 +65,7 @@ class CopyFinder:
 
     def __init__(self, sketches: Iterable[Sketch]) -> None:
         self.sketches = list(sketches)
-        self.signatures = np.array(list(map(_signature, self.sketches)))
+        self.signatures = np.array([signature(picture.thumbnail) for picture in self.sketches])
         self.owners = np.repeat(np.arange(len(self.sketches)), [len(x.points) for x in self.sketches])
         self.index = None
         if len(self.owners) > _DIMENSIONS:
@@ -102,7 +93,7 @@ class CopyFinder:
         while waiting and len(group) <= limit:
             own = self.sketches[waiting.pop()]
             for view in (own, own.mirrored()):
-                copies = set(np.flatnonzero(self.signatures @ _signature(view) > _SAME_WHOLE).tolist())
+                copies = set(np.flatnonzero(self.signatures @ signature(view.thumbnail) > _SAME_WHOLE).tolist())
                 unsure = set(self._candidates(view)) - group - copies
                 copies |= {other for other in unsure if _overlap(view, self.sketches[other])}
                 waiting += sorted(copies - group)

@@ -3,13 +3,13 @@
 import zlib
 from collections.abc import Sequence
 
-from mmseg_svl.errors import UserError
 from mmseg_svl.finetune.copies import CopyFinder, sketch
 from mmseg_svl.imaging.folders import Pair
 from mmseg_svl.imaging.images import read_image
 from mmseg_svl.imaging.stored import Bands
-from mmseg_svl.parallel import thread_map
-from mmseg_svl.tables import csv_text, to_csv
+from mmseg_svl.utils.errors import UserError
+from mmseg_svl.utils.parallel import thread_map
+from mmseg_svl.utils.tables import csv_text, to_csv
 
 _SHARE, _MOST = 0.15, 500
 

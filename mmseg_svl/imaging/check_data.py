@@ -8,18 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmseg_svl.errors import UserError, name_some
 from mmseg_svl.imaging.drawing import contact_sheet, overlay
 from mmseg_svl.imaging.folders import Pair, by_shared_stem, unpaired
-from mmseg_svl.imaging.images import intensity, read_image, resize, shrink, write_image
+from mmseg_svl.imaging.images import intensity, read_image, resize, shrink, signature, write_image
 from mmseg_svl.imaging.mask_sets import MaskOptions, read_set, survey_file
 from mmseg_svl.imaging.masks import CUT, MaskReading, fit_to_image
 from mmseg_svl.imaging.stored import Bands, Shape
-from mmseg_svl.parallel import thread_map
-from mmseg_svl.storage import StrPath
+from mmseg_svl.utils.errors import UserError, name_some
+from mmseg_svl.utils.parallel import attempt_each, thread_map
+from mmseg_svl.utils.storage import StrPath
 
 _SHEET_PICTURES = 48
-_SAME_PICTURE = 0.995  # correlation of 16×16 thumbnails
+_SAME_PICTURE = 0.995  # the product of two signatures
 _BRIGHTER = 1.1
 
 
@@ -75,20 +75,14 @@ class DataReport:
         )
 
 
-def _inspect(reading: MaskReading, bands: Bands | None, pair: Pair) -> Inspection | UserError:
-    try:
-        rgb, stored = read_image(pair.image, bands), reading.read(pair.mask)
-        levels, ignored = fit_to_image(stored, pair.mask, pair.image, rgb.shape[:2])
-    except UserError as error:
-        return error
+def _inspect(reading: MaskReading, bands: Bands | None, pair: Pair) -> Inspection:
+    rgb, stored = read_image(pair.image, bands), reading.read(pair.mask)
+    levels, ignored = fit_to_image(stored, pair.mask, pair.image, rgb.shape[:2])
     grey, mask = intensity(rgb), levels > CUT
     ratio = np.count_nonzero(mask) / max(1, mask.size - (0 if ignored is None else np.count_nonzero(ignored)))
     inverted = bool(0 < ratio < 1 and grey[mask].mean() > _BRIGHTER * grey[~mask].mean())
-    thumbnail = resize(grey, (16, 16)).ravel().astype(np.float32)
-    thumbnail -= thumbnail.mean()
     soft = bool(np.count_nonzero(levels) != np.count_nonzero(levels == 255))
-    signature = thumbnail / max(float(np.linalg.norm(thumbnail)), 1e-6)
-    return Inspection(pair, mask.shape, stored.levels.shape != mask.shape, soft, ratio, inverted, signature)
+    return Inspection(pair, mask.shape, stored.levels.shape != mask.shape, soft, ratio, inverted, signature(grey))
 
 
 def _reading_of(files: list[Path], options: MaskOptions) -> MaskReading:
@@ -96,7 +90,7 @@ def _reading_of(files: list[Path], options: MaskOptions) -> MaskReading:
         return read_set(files, options)
     except UserError:
         # Damaged files are reported with their pairs, and the others are still checked.
-        readable = [outcome.path for outcome in thread_map(survey_file, files) if not isinstance(outcome, UserError)]
+        readable = [found.path for found in attempt_each(survey_file, files) if not isinstance(found, UserError)]
         if len(readable) == len(files):
             raise
         return read_set(readable, options)
@@ -112,7 +106,7 @@ def check_data(images: StrPath, masks: StrPath, options: MaskOptions, bands: Ban
         reading = _reading_of([pair.mask for pair in pairs], options)
     except UserError as error:
         return DataReport([], [*errors, str(error)])
-    outcomes = list(thread_map(partial(_inspect, reading, bands), pairs))
+    outcomes = list(attempt_each(partial(_inspect, reading, bands), pairs))
     errors += [str(outcome) for outcome in outcomes if isinstance(outcome, UserError)]
     return DataReport([outcome for outcome in outcomes if isinstance(outcome, Inspection)], errors, reading, bands)
 

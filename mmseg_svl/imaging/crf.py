@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from mmseg_svl.errors import UserError
+from mmseg_svl.utils.errors import UserError
 
 GAUSSIAN_WIDTH, GAUSSIAN_WEIGHT = 3, 3
 BILATERAL_WIDTH, COLOUR_WIDTH, BILATERAL_WEIGHT = 60, 5, 5

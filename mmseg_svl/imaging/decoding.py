@@ -9,7 +9,6 @@ from typing import BinaryIO
 import numpy as np
 from PIL import Image
 
-from mmseg_svl.errors import UserError, first_line, refusing
 from mmseg_svl.imaging.stored import (
     MAX_PIXELS,
     Bands,
@@ -21,7 +20,8 @@ from mmseg_svl.imaging.stored import (
     orientation_in,
     reading_header,
 )
-from mmseg_svl.storage import StrPath
+from mmseg_svl.utils.errors import UserError, first_line, refusing
+from mmseg_svl.utils.storage import StrPath
 
 
 def from_pillow(image: Image.Image) -> Stored:

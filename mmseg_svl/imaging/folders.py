@@ -7,16 +7,15 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mmseg_svl.errors import UserError, name_some
-from mmseg_svl.storage import StrPath
+from mmseg_svl.imaging.output_formats import OUTPUT_FORMATS
+from mmseg_svl.utils.errors import UserError, name_some
+from mmseg_svl.utils.storage import StrPath
 
 SUFFIXES = frozenset(
     {".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".mpo", ".pbm", ".pgm"}
     | {".png", ".ppm", ".tif", ".tiff", ".webp"}
 )
-# `predict` keeps its other outputs here, so that its folder can be read as a folder of masks.
-SIDE_FOLDERS = {"prob": "_probability", "overlay": "_overlay", "dark": "_dark_regions"}
-_PASSED_OVER = {"__MACOSX", "@eaDir", *SIDE_FOLDERS.values()}
+_PASSED_OVER = {"__MACOSX", "@eaDir", *(kind.folder for kind in OUTPUT_FORMATS.values())}
 _MASK_SUFFIXES = ("_mask", "_gt", "-mask", "-gt")
 
 

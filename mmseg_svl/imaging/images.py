@@ -9,11 +9,11 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from mmseg_svl.errors import UserError
 from mmseg_svl.imaging.decoding import decode, from_pillow, open_image
 from mmseg_svl.imaging.stored import Bands, Shape, Stored, check_size
 from mmseg_svl.imaging.tones import full_scale, to_8_bits
-from mmseg_svl.storage import StrPath, atomic_path
+from mmseg_svl.utils.errors import UserError
+from mmseg_svl.utils.storage import StrPath, atomic_path
 
 _JPEG_SIDE = 65_500
 
@@ -135,6 +135,13 @@ def shrink(pixels: np.ndarray, longest_side: int) -> np.ndarray:
 
 def intensity(rgb: np.ndarray) -> np.ndarray:
     return np.asarray(Image.fromarray(rgb).convert("L"))
+
+
+def signature(grey: np.ndarray, shape: Shape | None = (16, 16)) -> np.ndarray:
+    """A thumbnail as a vector. The product of two is their correlation."""
+    values = resize(grey, shape) if shape else grey
+    centred = values.astype(np.float32).ravel() - np.float32(values.mean())
+    return centred / max(float(np.linalg.norm(centred)), 1e-6)
 
 
 def encode_image(pixels: np.ndarray, suffix: str) -> bytes:

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from mmseg_svl.errors import UserError, name_some, refuse_all
 from mmseg_svl.imaging.mask_survey import Survey, survey
 from mmseg_svl.imaging.masks import LABEL_IDS, MaskReading, Value, as_value, distance, read_drawing, spell
-from mmseg_svl.parallel import thread_map
-from mmseg_svl.storage import remembered
+from mmseg_svl.utils.errors import UserError, name_some, refuse_all
+from mmseg_svl.utils.parallel import attempt_each
+from mmseg_svl.utils.storage import remembered
 from mmseg_svl.version import __version__
 
 _BLACK: Value = (0,)
@@ -174,9 +174,8 @@ def _settle_transparency(surveys: Sequence[Survey]) -> tuple[Sequence[Survey], d
         return on_black, {"alpha_is_margin": bool(paints)}
     if any(file.has_two_paints for file in surveys):
         return surveys, {}
-    return [file for file in surveys if not (file.is_opaque and set(file.areas) & set(paints))], {
-        "paint": tuple(paints)
-    }
+    shaped = [file for file in surveys if not (file.is_opaque and set(file.areas) & set(paints))]
+    return shaped, {"paint": tuple(paints)}
 
 
 def decide(surveys: Sequence[Survey], options: MaskOptions) -> MaskReading:
@@ -199,18 +198,15 @@ def decide(surveys: Sequence[Survey], options: MaskOptions) -> MaskReading:
     return MaskReading(tuple(background), tuple(shadow), tuple(ignored), not nodata_is_class, **transparency)
 
 
-def survey_file(path: Path) -> Survey | UserError:
-    try:
-        return survey(read_drawing(path), path)
-    except UserError as error:
-        return error
+def survey_file(path: Path) -> Survey:
+    return survey(read_drawing(path), path)
 
 
 def read_set(files: Collection[Path], options: MaskOptions) -> MaskReading:
     """Decode every mask once. The reading is kept in the cache, for other ranks and later runs."""
 
     def compute() -> dict[str, Any]:
-        return asdict(decide(refuse_all(thread_map(survey_file, files, ahead=64)), options))
+        return asdict(decide(refuse_all(attempt_each(survey_file, files)), options))
 
     fields = remembered(("reading", __version__, options), files, compute)
     values = {key: tuple(map(tuple, x)) for key, x in fields.items() if isinstance(x, list)}

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from mmseg_svl.errors import UserError
 from mmseg_svl.imaging.decoding import decode, open_image
 from mmseg_svl.imaging.images import resize
 from mmseg_svl.imaging.stored import Shape, Stored
-from mmseg_svl.storage import StrPath
+from mmseg_svl.utils.errors import UserError
+from mmseg_svl.utils.storage import StrPath
 
 CUT = 127
 IGNORED = 255  # mmseg's label for a pixel that no loss counts
@@ -130,9 +130,8 @@ class MaskReading:
             span = np.broadcast_to(span, 3)
             # JPEG keeps luma at full resolution, and colour at half.
             weights = _LUMA if abs(_LUMA @ span) > LABEL_IDS / 2 else span
-            share = (np.atleast_3d(pixels) - np.broadcast_to(start, 3).astype(np.float32)) @ (
-                weights / (weights @ span)
-            )
+            offsets = np.atleast_3d(pixels) - np.broadcast_to(start, 3).astype(np.float32)
+            share = offsets @ (weights / (weights @ span))
         return np.rint(255 * np.nan_to_num(share).clip(0, 1)).astype(np.uint8)
 
     def apply(self, drawing: Drawing) -> Mask:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from mmseg_svl.errors import UserError
 from mmseg_svl.imaging.crf import dense_crf
 from mmseg_svl.imaging.images import resize
 from mmseg_svl.imaging.stored import Shape
+from mmseg_svl.utils.errors import UserError
 
 _RECIPE_PIXELS = 640 * 480  # what the CRF's widths were set for
 _EXACT_UP_TO = 2**20  # the recipe stays as published for images of the data sets' size

@@ -11,9 +11,9 @@ import rasterio
 from PIL import ExifTags, Image, TiffImagePlugin
 from rasterio.enums import ColorInterp, MaskFlags
 
-from mmseg_svl.errors import UserError
 from mmseg_svl.imaging.stored import Bands, Stored, check_size, from_cmyk, orientation_in, reading_header
-from mmseg_svl.storage import StrPath
+from mmseg_svl.utils.errors import UserError
+from mmseg_svl.utils.storage import StrPath
 
 
 def _open(name: Any, **options: Any) -> Any:

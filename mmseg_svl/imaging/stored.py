@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 from PIL import ExifTags, Image, ImageCms
 
-from mmseg_svl.errors import UserError
+from mmseg_svl.utils.errors import UserError
 
 MAX_PIXELS = 500_000_000
 Shape = tuple[int, int]  # height, width

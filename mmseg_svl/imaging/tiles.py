@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from mmseg_svl.errors import UserError
+from mmseg_svl.utils.errors import UserError
 
 MIN_TILE = 64
 _OVERLAP = 0.25

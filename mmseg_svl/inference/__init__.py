@@ -1,1 +1,1 @@
-"""Which files a prediction job writes, and where."""
+"""The detector, its runtimes, and the job that predicts a folder."""

@@ -4,11 +4,12 @@ from contextlib import suppress
 
 import numpy as np
 
-from mmseg_svl.errors import UserError
 from mmseg_svl.imaging.decoding import decode
-from mmseg_svl.inference.output_plan import TABLE, output_name
-from mmseg_svl.journal import Journal, Record
-from mmseg_svl.storage import digest_of, stamp_of
+from mmseg_svl.imaging.output_formats import OUTPUT_FORMATS
+from mmseg_svl.inference.output_plan import TABLE
+from mmseg_svl.utils.errors import UserError
+from mmseg_svl.utils.journal import Journal, Record
+from mmseg_svl.utils.storage import digest_of, stamp_of
 
 _TOGETHER = 2 * 10**9  # nanoseconds within which the outputs of one image were written
 
@@ -22,7 +23,7 @@ def _adopt(journal: Journal, entry: dict) -> None:
         mask = journal.folder / entry["name"]
         written = stamp_of(mask)[1] if np.mean(decode(mask).values == 255) == entry["shadow_ratio"] else None
     facts = {"name": entry["name"], "mask": entry["name"], "shadow_ratio": entry["shadow_ratio"]}
-    for file in (output_name(entry["name"], kind) for kind in entry["kinds"]):
+    for file in (OUTPUT_FORMATS[kind].place(entry["name"]) for kind in entry["kinds"]):
         with suppress(OSError):
             is_unchanged = written is not None and abs(stamp_of(journal.folder / file)[1] - written) < _TOGETHER
             digest = digest_of(journal.folder / file) if is_unchanged else ""

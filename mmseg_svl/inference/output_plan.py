@@ -6,20 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mmseg_svl.errors import UserError, name_some
-from mmseg_svl.imaging.folders import SIDE_FOLDERS
+from mmseg_svl.imaging.output_formats import OUTPUT_FORMATS
 from mmseg_svl.inference.sources import Source, find_sources, name_masks
-from mmseg_svl.journal import Journal, Record, State
+from mmseg_svl.utils.errors import UserError, name_some
+from mmseg_svl.utils.journal import Journal, Record, State
 
-KINDS = ("mask", *SIDE_FOLDERS)
 TABLE = Record("shadow_ratios.csv")
-
-
-def output_name(mask: str, kind: str) -> str:
-    """Where an image's output of one kind goes, from its mask's name."""
-    if kind == "mask":
-        return mask
-    return f"{SIDE_FOLDERS[kind]}/{mask.removesuffix('.png') + '.jpg' if kind == 'overlay' else mask}"
 
 
 class Task(NamedTuple):
@@ -40,7 +32,7 @@ def _outputs(source: Source, name: str, kinds: Sequence[str], settings: str, fac
     facts = facts | {"name": name, "stamp": source.stamp}
     return [
         {
-            kind: Record(output_name(mask, kind), source.path, source.digest, settings, facts | {"mask": mask})
+            kind: Record(OUTPUT_FORMATS[kind].place(mask), source.path, source.digest, settings, facts | {"mask": mask})
             for kind in kinds
         }
         for mask in (pages if source.pages > 1 else [name])

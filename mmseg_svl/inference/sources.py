@@ -7,12 +7,12 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from mmseg_svl.errors import UserError, name_some
 from mmseg_svl.imaging.decoding import open_image
 from mmseg_svl.imaging.folders import distinct_ends, list_images, mask_names
-from mmseg_svl.journal import Journal, Record
-from mmseg_svl.parallel import thread_map
-from mmseg_svl.storage import digest_of, stamp_of
+from mmseg_svl.utils.errors import UserError, name_some
+from mmseg_svl.utils.journal import Journal, Record
+from mmseg_svl.utils.parallel import attempt_each
+from mmseg_svl.utils.storage import digest_of, stamp_of
 
 
 class Source(NamedTuple):
@@ -53,16 +53,12 @@ def _find(inputs: Sequence[Path]) -> dict[str, Path]:
 def find_sources(inputs: Sequence[Path], earlier: Sequence[Record]) -> list[Source | UserError]:
     digests = {(record.source, *record.facts.get("stamp", ())): record.source_digest for record in earlier}
 
-    def look_at(item: tuple[str, Path]) -> Source | UserError:
-        try:
-            with open_image(path := item[0]) as file:
-                stamp, (height, width) = stamp_of(path), file.stored_shape
-                digest = digests.get((path, *stamp)) or digest_of(path)
-                return Source(*item, digest, stamp, file.pages(), height * width)
-        except UserError as error:
-            return error
+    def look_at(item: tuple[str, Path]) -> Source:
+        with open_image(path := item[0]) as file:
+            stamp, (height, width) = stamp_of(path), file.stored_shape
+            return Source(*item, digests.get((path, *stamp)) or digest_of(path), stamp, file.pages(), height * width)
 
-    return list(thread_map(look_at, _find(inputs).items(), ahead=64))
+    return list(attempt_each(look_at, _find(inputs).items()))
 
 
 def name_masks(sources: Sequence[Source], earlier: Sequence[Record]) -> list[str]:

@@ -1,5 +1,3 @@
-"""Registered model parts. Importing this package registers them in mmseg's `MODELS`."""
+"""A folder for each model, and the parts that they share. Importing this package registers them."""
 
-from mmseg_svl.models import backbones, heads, losses, segmentors, text
-
-__all__ = ["backbones", "heads", "losses", "segmentors", "text"]
+from mmseg_svl.models import backbones, dark_region, detail, losses, preprocessor, segmentor, svl, tta

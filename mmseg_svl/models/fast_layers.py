@@ -1,5 +1,6 @@
 """Layers that compute what torch's own do, in less time."""
 
+from collections.abc import Callable
 from functools import cache
 
 import torch
@@ -62,11 +63,22 @@ class Pointwise(nn.Conv2d):
         return F.linear(x.permute(0, 2, 3, 1), self.weight.flatten(1), self.bias).permute(0, 3, 1, 2)
 
 
-def use_fast_convolutions(model: nn.Module) -> None:
-    model.to(memory_format=torch.channels_last)
-    for layer in model.modules():
-        if type(layer) is nn.Conv2d and layer.kernel_size == layer.stride == (1, 1) and layer.groups == 1:
-            layer.__class__ = Pointwise
+def replace_layers(model: nn.Module, make: Callable[[nn.Module], nn.Module | None]) -> None:
+    """Put what `make` gives for a layer in its place, with the same weights."""
+    for name, old in list(model.named_modules()):
+        with torch.device("meta"):  # takes no memory, and draws no random numbers
+            new = make(old)
+        if new is not None:
+            new.weight, new.bias = old.weight, old.bias
+            model.set_submodule(name, new.train(old.training))
+
+
+def faster(layer: nn.Module) -> nn.Module | None:
+    if type(layer) is nn.Linear:
+        return Linear(layer.in_features, layer.out_features)
+    if type(layer) is nn.Conv2d and layer.kernel_size == layer.stride == (1, 1) and layer.groups == 1:
+        return Pointwise(layer.in_channels, layer.out_channels, 1)
+    return None
 
 
 def fold_batch_norms(model: nn.Module) -> None:

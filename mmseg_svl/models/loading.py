@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from mmengine.model import BaseModule
 
-from mmseg_svl.errors import UserError, first_line, name_some, refusing
-from mmseg_svl.storage import StrPath
+from mmseg_svl.utils.errors import UserError, name_some, refusing
+from mmseg_svl.utils.storage import StrPath
 
 
 class StrictLoading(BaseModule):
@@ -33,17 +33,6 @@ class StrictLoading(BaseModule):
                     "Use the config that they were trained with, or set allow_partial=True on this part."
                 )
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
-
-
-def fetching(name: str) -> AbstractContextManager[None]:
-    """Turn a failure to get pretrained weights into the steps to take."""
-    return refusing(
-        lambda error: (
-            f"Can't load the weights {name!r}: {first_line(error)}\n"
-            "Check the name and the network. For gated weights, accept the licence on their Hugging Face page and "
-            "run `hf auth login`. Or download them elsewhere, and give the local folder or file as the name."
-        )
-    )
 
 
 @contextmanager

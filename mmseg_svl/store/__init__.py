@@ -1,1 +1,1 @@
-"""What a model folder may hold. Nothing here knows of mmseg or torch."""
+"""The model folder: its schema and its card, and finding one. Nothing here knows of mmseg or torch."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from mmseg_svl.errors import UserError
+from mmseg_svl.utils.errors import UserError
 
 _SIZE_NAMES = re.compile(r"(^|_)(width|channels|stages|layers)$")
 _MAX_SIZE = 2**14

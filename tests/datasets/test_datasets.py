@@ -9,7 +9,10 @@ from mmseg.registry import DATASETS
 from PIL import Image
 
 from mmseg_svl import UserError
-from mmseg_svl.datasets import PillowResize, ShadowViews, TotalBatchSampler, samplers
+from mmseg_svl.datasets import samplers
+from mmseg_svl.datasets.augmentation import ShadowViews
+from mmseg_svl.datasets.samplers import TotalBatchSampler
+from mmseg_svl.datasets.transforms import PillowResize
 from mmseg_svl.imaging.synthetic import shadow_scene, write_scenes
 
 LOAD = [{"type": "LoadImageFromFile", "_scope_": "mmseg_svl"}, {"type": "LoadShadowMask"}]

@@ -11,8 +11,8 @@ from mmengine.visualization import Visualizer
 from mmseg.registry import RUNNERS
 
 from mmseg_svl import UserError
-from mmseg_svl.datasets import LoadPhoto
-from mmseg_svl.engine import launch
+from mmseg_svl.cli import launch
+from mmseg_svl.datasets.transforms import LoadPhoto
 from mmseg_svl.imaging.images import write_image
 
 

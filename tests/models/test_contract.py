@@ -7,9 +7,10 @@ from mmengine.dataset import pseudo_collate
 from mmengine.optim import build_optim_wrapper
 from mmseg.registry import DATASETS, MODELS
 
-from mmseg_svl.apis.model_folder import build_segmentor
-from mmseg_svl.apis.model_spec import ModelSpec
-from mmseg_svl.storage import config_folder
+from mmseg_svl.export.checkpoint import spec_of
+from mmseg_svl.models.building import build_segmentor
+from mmseg_svl.store.spec import ModelSpec
+from mmseg_svl.utils.configs import config_folder
 
 CONFIGS = sorted(str(file.relative_to(config_folder())) for file in config_folder().rglob("*.py"))
 CONFIGS = [name for name in CONFIGS if not name.startswith("_")]
@@ -33,7 +34,7 @@ def test_it_trains_predicts_and_is_saved(name, weights, tmp_path):
     assert [key for key, value in segmentor.named_parameters() if value.grad is None] == []
     optimiser.step()
 
-    spec = ModelSpec.parse(ModelSpec.from_config(config).to_json().replace(f"{weights}/", "a/").encode(), tmp_path)
+    spec = ModelSpec.parse(spec_of(config).to_json().replace(f"{weights}/", "a/").encode(), tmp_path)
     saved = spec.segmentor_config()
     saved["backbone"] |= {"name": config.model.backbone.name} if "name" in saved["backbone"] else {}
     with torch.no_grad():

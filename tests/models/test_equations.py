@@ -11,13 +11,13 @@ from mmengine.optim import build_optim_wrapper
 from mmseg.registry import MODELS
 from PIL import Image
 
+from mmseg_svl.models.dark_region.analysis import DASA, LocalShadowDetector
+from mmseg_svl.models.dark_region.context import Context
+from mmseg_svl.models.dark_region.recommendation import IntensityThreshold
 from mmseg_svl.models.features import IMAGENET_MEAN, IMAGENET_STD, Features
-from mmseg_svl.models.heads.context import Context
-from mmseg_svl.models.heads.dark_analysis import DASA, LocalShadowDetector
-from mmseg_svl.models.heads.dark_recommenders import IntensityThreshold
 from mmseg_svl.models.layers import resize_to
 from mmseg_svl.models.losses import LinearDecay, RegionBCELoss, ReleasedRegionBCELoss, ShadowRatioLoss, WeightedBCELoss
-from mmseg_svl.storage import config_folder
+from mmseg_svl.utils.configs import config_folder
 
 LOGITS = torch.tensor([2.0, -1, 0.5, -3, 1, 0]).view(2, 1, 1, 3)
 

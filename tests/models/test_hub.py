@@ -44,12 +44,14 @@ import pathlib, socket, sys, mmseg_svl
 from huggingface_hub import constants
 from mmengine import Config
 from mmseg.registry import MODELS
-from mmseg_svl.apis.model_folder import ModelSpec, write_model
+from mmseg_svl.store.spec import ModelSpec
+from mmseg_svl.export.checkpoint import spec_of
+from mmseg_svl.export.checkpoint import write_model
 
 root, config = pathlib.Path(sys.argv[1]), Config.fromfile("configs/svl_detail_open.py")
 config.merge_from_dict({"model.backbone.name": "owner/vit", "model.backbone.out_indices": [0]})
 config.model.decode_head.in_channels, config.model._scope_ = [32], "mmseg"
-write_model(root / "model", ModelSpec.from_config(config), MODELS.build(config.model), "")
+write_model(root / "model", spec_of(config), MODELS.build(config.model), "")
 
 cache, constants.HF_HUB_CACHE = constants.HF_HUB_CACHE, str(root / "file/cache")  # which can't be written
 mmseg_svl.ShadowDetector.load(root / "model")

@@ -16,12 +16,13 @@ from timm.models import save_for_hf
 from timm.models.eva import checkpoint_filter_fn
 
 from mmseg_svl import ShadowDetector
-from mmseg_svl.apis.model_folder import ModelFolder
 from mmseg_svl.imaging.images import read_image
 from mmseg_svl.imaging.masks import MaskReading
+from mmseg_svl.models.building import load_segmentor
 from mmseg_svl.models.features import IMAGENET_MEAN, IMAGENET_STD
 from mmseg_svl.models.layers import resize_to
-from mmseg_svl.storage import config_folder
+from mmseg_svl.store.folder import ModelFolder
+from mmseg_svl.utils.configs import config_folder
 
 HEAD_NAMES = {
     "log_scale_patch_text": "consistency.log_scales.local_score",
@@ -136,7 +137,7 @@ def test_dark_region_through_convert(real, tmp_path, cli):
     expected, (image, target) = np.load(real / "parity/dark_region.npz"), example(real, 320)
     torch.save(made_by_rule(real / "parity/dark_region.jsonl"), tmp_path / "SBU_5000u.pt")
     cli("convert", tmp_path / "SBU_5000u.pt", "--out", tmp_path / "model")
-    plain = ModelFolder(tmp_path / "model").segmentor()
+    plain = load_segmentor(ModelFolder(tmp_path / "model"))
     folded = ShadowDetector.load(tmp_path / "model", device="cpu").runtime.network.segmentor
     for segmentor in (plain, folded):
         assert not any(module.training for module in segmentor.modules())

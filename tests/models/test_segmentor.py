@@ -8,7 +8,7 @@ from mmseg.registry import MODELS
 import mmseg_svl
 from mmseg_svl import ShadowDetector, UserError
 from mmseg_svl.imaging.images import read_image
-from mmseg_svl.models.heads.base import Prediction
+from mmseg_svl.models.head import Prediction
 
 
 @pytest.fixture

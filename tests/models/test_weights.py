@@ -16,8 +16,9 @@ from safetensors.torch import load_file
 from mmseg_svl import UserError
 from mmseg_svl.models.backbones import FiveLevelCNN, FrozenViT
 from mmseg_svl.models.features import IMAGENET_MEAN, IMAGENET_STD, per_channel
-from mmseg_svl.models.text import TextReference, reference
-from mmseg_svl.storage import config_folder
+from mmseg_svl.models.svl import reference
+from mmseg_svl.models.svl.reference import TextReference
+from mmseg_svl.utils.configs import config_folder
 
 
 def reload(segmentor, state, folder):

@@ -5,7 +5,7 @@ import reproduce
 import tiny
 from paper_tables import TABLES
 
-from mmseg_svl.storage import config_folder
+from mmseg_svl.utils.configs import config_folder
 
 
 def test_the_tables_cover_every_ablation():

@@ -1,4 +1,2 @@
 from mmseg_svl.models.backbones.cnn import FiveLevelCNN, WithPixels
 from mmseg_svl.models.backbones.frozen_vit import FrozenViT
-
-__all__ = ["FiveLevelCNN", "FrozenViT", "WithPixels"]

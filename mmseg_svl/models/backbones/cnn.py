@@ -8,11 +8,11 @@ from mmengine.model import BaseModule
 from mmseg.registry import MODELS
 from torch import Tensor
 
-from mmseg_svl.errors import UserError
-from mmseg_svl.models.fast_layers import use_fast_convolutions
+from mmseg_svl.models.fast_layers import faster, replace_layers
 from mmseg_svl.models.features import Features
-from mmseg_svl.models.hub import download_folder
-from mmseg_svl.models.loading import StrictLoading, fetching
+from mmseg_svl.models.loading import StrictLoading
+from mmseg_svl.store.hub import download_folder, fetching
+from mmseg_svl.utils.errors import UserError
 
 
 @MODELS.register_module()
@@ -33,8 +33,8 @@ class FiveLevelCNN(StrictLoading):
         if name.split(".")[0] not in timm.list_models(module="resnet"):
             raise UserError(f"{name!r} is not one of timm's ResNets or ResNeXts. Wrap other backbones in WithPixels.")
         self.name, self.weights, self.norm_eval, self.allow_partial = name, weights, norm_eval, allow_partial
-        self.net = timm.create_model(name, features_only=True)
-        use_fast_convolutions(self.net)
+        self.net = timm.create_model(name, features_only=True).to(memory_format=torch.channels_last)
+        replace_layers(self.net, faster)
 
     def init_weights(self) -> None:
         if self.weights is not None and not self.is_init:

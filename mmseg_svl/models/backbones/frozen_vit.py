@@ -8,13 +8,13 @@ from typing import Any, NoReturn
 import torch
 from mmengine.model import BaseModule
 from mmseg.registry import MODELS
-from torch import Tensor, nn
+from torch import Tensor
 
-from mmseg_svl.errors import UserError
 from mmseg_svl.models.backbones.vit_sources import ViT, load_vit
-from mmseg_svl.models.fast_layers import Linear
+from mmseg_svl.models.fast_layers import faster, replace_layers
 from mmseg_svl.models.features import IMAGENET_MEAN, IMAGENET_STD, Features, per_channel, unnormalise
 from mmseg_svl.models.layers import resize_to
+from mmseg_svl.utils.errors import UserError
 
 Encoder = Callable[[Tensor], list[Tensor]]
 
@@ -63,9 +63,7 @@ class FrozenViT(BaseModule):
         self.name, self.out_indices, self.precision = os.path.expanduser(name), tuple(out_indices), precision
         self.allow_partial = allow_partial
         vit = load_vit(self.name, max(out_indices) + 1, revision).eval().requires_grad_(False)
-        for module in vit.modules():
-            if type(module) is nn.Linear:
-                module.__class__ = Linear
+        replace_layers(vit, faster)
         if compile:
             vit.compile()
         # Outside _modules, it stays out of state_dict(), train(), init_weights() and the optimiser.

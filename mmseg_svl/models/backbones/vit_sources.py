@@ -9,10 +9,10 @@ import torch
 from timm.models.eva import checkpoint_filter_fn
 from torch import Tensor, nn
 
-from mmseg_svl.errors import UserError, first_line
 from mmseg_svl.models.features import IMAGENET_MEAN, IMAGENET_STD
-from mmseg_svl.models.hub import hub_options
-from mmseg_svl.models.loading import fetching, quiet_transformers, read_tensors
+from mmseg_svl.models.loading import quiet_transformers, read_tensors
+from mmseg_svl.store.hub import fetching, hub_options
+from mmseg_svl.utils.errors import UserError, first_line
 
 _SATELLITE = (0.430, 0.411, 0.296), (0.213, 0.156, 0.143)
 _META_SIZES = {384: "small", 768: "base", 1024: "large", 1280: "huge"}

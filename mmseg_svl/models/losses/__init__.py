@@ -1,5 +1,3 @@
 from mmseg_svl.models.losses.bce import RegionBCELoss, ReleasedRegionBCELoss, WeightedBCELoss
 from mmseg_svl.models.losses.ratio import ShadowRatioLoss
 from mmseg_svl.models.losses.schedule import LinearDecay
-
-__all__ = ["LinearDecay", "RegionBCELoss", "ReleasedRegionBCELoss", "ShadowRatioLoss", "WeightedBCELoss"]

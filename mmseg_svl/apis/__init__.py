@@ -1,3 +1,0 @@
-"""Predicting, training, saving and exporting without a config."""
-
-from mmseg_svl import components  # noqa: F401

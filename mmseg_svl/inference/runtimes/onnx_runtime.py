@@ -1,0 +1,28 @@
+"""A network in ONNX Runtime, on the CPU."""
+
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from mmseg_svl.inference.runtimes.protocol import Runtime
+from mmseg_svl.utils.errors import first_line, refusing
+from mmseg_svl.utils.parallel import usable_cores
+
+INPUT = "image"
+
+
+class OnnxRuntime(Runtime):
+    def __init__(self, file: Path) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = usable_cores()
+        # Spinning would take the cores from the threads that read, refine and write.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        with refusing(lambda error: f"{file} is refused: {first_line(error)}"):
+            self.session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+
+    def __call__(self, images: np.ndarray) -> dict[str, np.ndarray]:
+        names = [output.name for output in self.session.get_outputs()]
+        # The graph is for one image.
+        outputs = [self.session.run(names, {INPUT: image[None]}) for image in images]
+        return {name: np.concatenate(values) for name, values in zip(names, zip(*outputs))}

@@ -1,0 +1,97 @@
+"""What every shadow head has in common."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from mmseg.models.decode_heads.decode_head import BaseDecodeHead
+from mmseg.registry import MODELS
+from torch import Tensor
+
+from mmseg_svl.models.features import select_levels
+from mmseg_svl.models.layers import resize_to
+from mmseg_svl.models.loading import StrictLoading
+from mmseg_svl.models.losses.one_logit import for_one_logit
+from mmseg_svl.utils.errors import UserError
+
+
+class Prediction(NamedTuple):
+    logits: Tensor  # B×1×H×W
+    maps: dict[str, Tensor]  # B×1×h×w logits that explain it, such as SVL's two maps or the dark regions
+
+
+class ShadowHead(StrictLoading, BaseDecodeHead):
+    """A decode head with one logit. A subclass writes `run` and `losses`.
+
+    Args:
+        in_channels: The channels of each of the backbone's maps.
+        in_index: Which of the backbone's maps those are. The default is all of them.
+        loss_decode: The loss of the final map, or a list to sum. The default is `WeightedBCELoss`.
+        threshold: The probability above which a pixel is shadow.
+        allow_partial: Accept a checkpoint with missing, extra or reshaped weights.
+    """
+
+    def __init__(
+        self,
+        in_channels: Sequence[int],
+        in_index: Sequence[int] | None = None,
+        loss_decode: dict | list[dict] | None = None,
+        threshold: float = 0.5,
+        ignore_index: int = 255,
+        allow_partial: bool = False,
+        num_classes: int = 2,
+    ) -> None:
+        if num_classes != 2 or not 0 < threshold < 1:
+            raise UserError(f"{type(self).__name__} takes num_classes=2, and a threshold between 0 and 1.")
+        super().__init__(
+            in_channels=list(in_channels),
+            in_index=list(in_index or range(len(in_channels))),
+            input_transform="multiple_select",
+            channels=1,
+            num_classes=2,
+            out_channels=1,
+            threshold=threshold,
+            dropout_ratio=0,
+            loss_decode=loss_decode or {"type": "WeightedBCELoss"},
+            ignore_index=ignore_index,
+            init_cfg=None,
+        )
+        del self.conv_seg  # DDP refuses parameters that get no gradient
+        self.loss_decode: torch.nn.Module = for_one_logit(self.loss_decode)
+        self.takes_all, self.allow_partial = in_index is None, allow_partial
+
+    def run(self, features: Sequence[Tensor]) -> Any:
+        """The head's output: a named tuple with at least the fields of `Prediction`."""
+        raise NotImplementedError
+
+    def losses(self, output: Any, target: Tensor) -> dict[str, Tensor]:
+        """The loss terms for what `run` returned. `target` is B×1×H×W, of 0, 1 and `ignore_index`."""
+        raise NotImplementedError
+
+    def explain(self, features: Sequence[Tensor]) -> Any:
+        """`run`, once the features are known to fit."""
+        features = features if self.takes_all else select_levels(features, self.in_index)
+        channels = [level.shape[1] for level in features]
+        if channels != self.in_channels:
+            raise UserError(
+                f"The backbone gives {channels} channels, but the head's in_channels is {self.in_channels}."
+            )
+        return self.run(features)
+
+    def forward(self, inputs: Sequence[Tensor]) -> Tensor:
+        return self.explain(inputs).logits
+
+    def loss(self, inputs: Sequence[Tensor], batch_data_samples: list, train_cfg: object = None) -> dict[str, Tensor]:
+        return self.losses(self.explain(inputs), self._stack_batch_gt(batch_data_samples))
+
+    def map_loss(self, logits: Tensor, target: Tensor, loss: torch.nn.Module | None = None) -> Tensor:
+        """The loss of maps of any size, at the mask's size."""
+        loss = self.loss_decode if loss is None else loss
+        terms = loss if isinstance(loss, torch.nn.ModuleList) else [loss]
+        logits = resize_to(logits.float(), target.shape[2:])
+        return sum(term(logits, target[:, 0], ignore_index=self.ignore_index) for term in terms)
+
+
+def build_part(config: dict | None, default_type: str, **arguments: Any) -> Any:
+    """Build a swappable part, with the arguments that its owner knows best."""
+    return MODELS.build({"type": default_type, **(config or {})}, default_args=arguments)

@@ -1,3 +1,0 @@
-from mmseg_svl.models.text.reference import LearnedReference, TextReference
-
-__all__ = ["LearnedReference", "TextReference"]

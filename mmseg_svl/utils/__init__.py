@@ -1,0 +1,1 @@
+"""What every job needs: errors, threads, files and tables."""
