@@ -1,6 +1,7 @@
 """The arguments of each command."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -122,3 +123,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("Stopped. What was finished is kept.", file=sys.stderr)
         return 130
+    finally:
+        if "torch" not in sys.modules:  # a short command would spend a tenth of its time on a last collection
+            gc.freeze()

@@ -46,17 +46,6 @@ def _histogram_by_class(classes: np.ndarray, count: int, levels: np.ndarray) -> 
     return total
 
 
-def _histogram_by_truth(truth: np.ndarray, prediction: np.ndarray) -> np.ndarray:
-    marked = prediction == 255
-    if (positives := np.count_nonzero(marked)) != np.count_nonzero(prediction):
-        return _histogram_by_class(truth, 2, prediction).astype(np.uint32)
-    # A mask of 0 and 255 is counted several times faster.
-    shadow, found = np.count_nonzero(truth), np.count_nonzero(truth & marked)
-    histogram = np.zeros((2, 256), np.uint32)
-    histogram[:, [0, 255]] = [[truth.size - shadow - positives + found, positives - found], [shadow - found, found]]
-    return histogram
-
-
 def confusion_at(histogram: np.ndarray, cut: int) -> np.ndarray:
     below = histogram[..., : cut + 1].sum(-1, dtype=np.int64)
     return np.stack([below, histogram.sum(-1, dtype=np.int64) - below], axis=-1)
@@ -111,7 +100,7 @@ def count_image(
         mask, prediction = mask[~ignored][None], prediction[~ignored][None]
         rgb, dark = (None if array is None else array[~ignored][None] for array in (rgb, dark))
     truth = (mask > protocol.mask_cut).view(np.uint8)
-    histogram = _histogram_by_truth(truth, prediction)
+    histogram = _histogram_by_class(truth, 2, prediction).astype(np.uint32)
     if rgb is None:
         return ImageCounts(name, histogram)
     predicted = (prediction > protocol.prediction_cut).view(np.uint8)
