@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from wrapt import register_post_import_hook
 
+from mmseg_svl.utils.configs import config
 from mmseg_svl.utils.errors import UserError
 from mmseg_svl.version import __version__
 
@@ -17,12 +18,14 @@ if TYPE_CHECKING:
     from mmseg_svl.imaging.result import ShadowResult
     from mmseg_svl.inference.detector import ShadowDetector
 
-__all__ = ["ShadowDetector", "ShadowResult", "UserError", "__version__", "dense_crf"]
+__all__ = ["ShadowDetector", "ShadowResult", "UserError", "__version__", "config", "dense_crf"]
 
 _ON_FIRST_USE = {
     "ShadowDetector": "mmseg_svl.inference.detector",
     "ShadowResult": "mmseg_svl.imaging.result",
     "dense_crf": "mmseg_svl.imaging.crf",
+    "ShadowHead": "mmseg_svl.models.head",
+    "Prediction": "mmseg_svl.models.head",
 } | dict.fromkeys(("init_model", "inference_model", "MMSegInferencer"), "mmseg.apis")
 
 

@@ -22,6 +22,27 @@ def test_inheriting_configs(name, weights, data, tmp_path):
     assert consistency.maps == ("local",) if name == "variant.py" else "water" in consistency.text.prompts[0]
 
 
+def test_a_config_in_any_folder_inherits_from_the_package(tmp_path):
+    shutil.copy(EXAMPLES / "from_the_package.py", tmp_path)
+    program = "from mmengine import Config; print(Config.fromfile('from_the_package.py').model.backbone.name)"
+    assert tiny.run(sys.executable, "-c", program, cwd=tmp_path) == "facebook/dinov2-small\n"
+
+
+def test_the_command_predicts_with_an_own_head_and_never_imports_it(weights, photo, tmp_path, monkeypatch, cli):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    config = tiny.config("svl_detail_open.py", weights, tmp_path, steps=40)
+    config.custom_imports.imports.append("own_head")
+    config.model.backbone.out_indices, config.model.decode_head = [0], {"type": "OwnHead", "in_channels": tiny.WIDTH}
+    config.model.decode_head.loss_decode = {"type": "CrossEntropyLoss", "class_weight": [1, 5]}
+    config.optim_wrapper.optimizer.lr, config.param_scheduler = 0.02, None
+    config.test_evaluator.output_dir = str(tmp_path / "tested")
+    tiny.train(tiny.Config.fromfile(tiny.saved(config, tmp_path / "x.py"))).test()
+    assert "ONNX" in cli("export", tmp_path / "iter_40.pth", "--out", tmp_path / "model")
+    tiny.run(tiny.COMMAND, "predict", photo.parent, "--model", tmp_path / "model", "--out", tmp_path / "out")
+    tested, predicted = (np.array([*map(tiny.pixels, sorted(tmp_path.glob(f"{x}/*.png")))]) for x in ("tested", "out"))
+    assert 0 < tested.mean() < 255 and np.mean(tested == predicted) > 0.999
+
+
 @pytest.mark.parametrize(
     ("name", "head", "classes"),
     [

@@ -30,7 +30,8 @@ from mmseg.registry import MODELS
 from mmseg_svl.datasets.transforms import PackShadowInputs
 from mmseg_svl.engine.cache import FeatureCache
 from mmseg_svl.evaluation.folders import compare_folders
-from mmseg_svl.export.checkpoint import spec_of, write_model
+from mmseg_svl.export.checkpoint import write_model
+from mmseg_svl.export.description import spec_of
 from mmseg_svl.export.job import export_model
 from mmseg_svl.imaging.folders import list_images
 from mmseg_svl.imaging.images import read_image, resize, write_image

@@ -131,6 +131,23 @@ def export(given: Namespace) -> int:
     return 0
 
 
+def profile(given: Namespace) -> int:
+    """Print a model's parameters, FLOPs and latency."""
+    with _loading():
+        from mmengine.config import DictAction
+
+        from mmseg_svl.export.cost import measure
+
+    options = Namespace(options=None)
+    DictAction([], "options")(None, options, given.cfg_options)
+    cost = measure(given.source, options.options, given.device, given.backbone)
+    print(f"Input: {cost.shape[1]}×{cost.shape[0]}")
+    print(f"Trained parameters: {cost.trained:,}\nFrozen parameters: {cost.frozen:,}")
+    print(f"FLOPs: {cost.flops / 1e9:.4g} G ({cost.flops / 2e9:.4g} G multiply-adds)")
+    print(f"Latency: {1000 * cost.seconds:.1f} ms ({cost.device}; one image, without resizing or the CRF)")
+    return 0
+
+
 def convert(given: Namespace) -> int:
     """Make a model folder from a checkpoint that the dark-region authors published."""
     with _loading():

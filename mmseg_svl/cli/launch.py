@@ -83,7 +83,9 @@ def test() -> None:
                 dataset.pipeline = config.tta_pipeline
             config.model = {**config.tta_model, "module": config.model}
         if arguments.out:
-            metric = config.test_evaluator[0] if isinstance(config.test_evaluator, list) else config.test_evaluator
+            given = config.test_evaluator
+            metrics = given if isinstance(given, list | tuple) else given.get("metrics", [given])
+            metric = next((metric for metric in metrics if metric.type == "BERMetric"), metrics[0])
             metric.update(output_dir=arguments.out, keep_results=True)
             if metric.type == "BERMetric":
                 metric.update(

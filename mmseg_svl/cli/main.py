@@ -88,6 +88,13 @@ def _add_export(add: Any) -> None:
     add("--backbone", metavar="PATH", help="a local copy of the frozen backbone")
 
 
+def _add_profile(add: Any) -> None:
+    add("source", metavar="CONFIG_OR_MODEL", help=f"a config or a Runner checkpoint that you trust, or {_MODEL}")
+    add("--cfg-options", nargs="+", default=[], metavar="KEY=VALUE", help="override a config")
+    add("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
+    add("--backbone", metavar="PATH", help="a local copy of a model's frozen backbone")
+
+
 def _add_convert(add: Any) -> None:
     add("checkpoint", metavar="AUTHORS_CHECKPOINT", help="SBU_5000u.pt or ISTD_5000u.pt")
     add("--out", required=True, metavar="DIR")
@@ -103,6 +110,7 @@ def _parser() -> argparse.ArgumentParser:
         commands.evaluate: _add_evaluate,
         commands.check_data: _add_check_data,
         commands.export: _add_export,
+        commands.profile: _add_profile,
         commands.convert: _add_convert,
         commands.configs: lambda add: None,
     }.items():

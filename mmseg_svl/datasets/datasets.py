@@ -18,7 +18,8 @@ from mmseg_svl.imaging.drawing import SHADOW_COLOUR
 from mmseg_svl.imaging.folders import Pair, list_images, mask_names, pair_folders
 from mmseg_svl.imaging.images import parse_bands
 from mmseg_svl.imaging.mask_sets import Given, MaskOptions, read_set
-from mmseg_svl.imaging.masks import check_fit
+from mmseg_svl.imaging.masks import IGNORED, check_fit
+from mmseg_svl.utils.configs import edit_parts
 from mmseg_svl.utils.errors import UserError, name_some
 from mmseg_svl.utils.storage import remembered
 
@@ -29,6 +30,15 @@ def data_folder() -> Path:
 
 def _warn(message: str) -> None:
     print_log(message, "current", logging.WARNING)
+
+
+def _with_our_readers(step: dict) -> dict:
+    """mmseg's readers would take a 0/255 mask's shadow for pixels to ignore, and cut a sensor's values to 8 bits."""
+    if step.get("type") == "LoadAnnotations":
+        if step.get("reduce_zero_label"):
+            _warn("reduce_zero_label is not applied: a shadow data set's label 0 is its background.")
+        return {"type": "LoadShadowMask"}
+    return step | {"_scope_": "mmseg_svl"} if step == {"type": "LoadImageFromFile"} else step
 
 
 def _resized_masks(pairs: list[Pair]) -> list[str]:
@@ -54,6 +64,7 @@ class ShadowDataset(BaseDataset):
         name: The set's name in results.
         shadow_value: Which of the masks' values is shadow, where the set is ambiguous. A list names several.
         ignore_value: Which is left out of losses and scores.
+        ignore_index: As in mmseg, the label of those pixels. Unless it is 255, it is also the default `ignore_value`.
         bands: Which of a raster's bands are red, green and blue, counted from 1.
     """
 
@@ -69,15 +80,20 @@ class ShadowDataset(BaseDataset):
         shadow_value: Given = None,
         ignore_value: Given = None,
         bands: str | Sequence[int] | None = None,
+        ignore_index: int = IGNORED,
+        pipeline: Sequence[Any] = (),
         **options: Any,
     ) -> None:
         self.root = data_folder() / Path(data_root).expanduser()
         self.images, self.masks, self.name = images, masks, name or self.root.name
-        self.warn_of_resizing = warn_of_resizing
+        if not 1 < ignore_index <= IGNORED:
+            raise UserError(f"ignore_index is a label from 2 to 255, not {ignore_index}. See also ignore_value.")
+        self.warn_of_resizing, self.ignore_index = warn_of_resizing, ignore_index
+        ignore_value = ignore_index if ignore_value is None and ignore_index != IGNORED else ignore_value
         self.mask_options, self.bands = MaskOptions.of(shadow_value, ignore_value), parse_bands(bands)
         if not (self.root / images).exists():
             raise UserError(f"{self.root / images} does not exist. Put the data there, or set MMSEG_SVL_DATA.")
-        super().__init__(**options)
+        super().__init__(pipeline=edit_parts(pipeline, _with_our_readers), **options)
 
     def pairs(self) -> list[Pair]:
         return pair_folders(self.root / self.images, self.root / str(self.masks))
@@ -104,6 +120,7 @@ class ShadowDataset(BaseDataset):
         return [
             {"img_path": str(pair.image), "seg_map_path": str(pair.mask), "name": pair.name}
             | {"dataset": self.name, "subset": self.subset_of(pair), "mask_reading": reading, "bands": self.bands}
+            | {"ignore_index": self.ignore_index}
             for pair in pairs
         ]
 

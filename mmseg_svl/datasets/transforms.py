@@ -74,11 +74,11 @@ class LoadShadowMask(BaseTransform):
             raise UserError("Give shadow_value and ignore_value to the data set, not to LoadShadowMask.")
         reading = results.get("mask_reading") or self._reading_beside(Path(path), Path(results["img_path"]))
         levels, ignored = fit_to_image(reading.read(path), path, results["img_path"], results["ori_shape"])
-        labels = (levels > CUT).view(np.uint8)
+        labels, left_out = (levels > CUT).view(np.uint8), results.get("ignore_index", IGNORED)
         if ignored is not None:
-            labels[ignored], results["gt_ignored"] = IGNORED, ignored
+            labels[ignored], results["gt_ignored"] = left_out, ignored
         if results.get("valid") is not None:
-            labels[~results["valid"]] = IGNORED
+            labels[~results["valid"]] = left_out
         results.update(gt_levels=levels, gt_seg_map=labels, seg_fields=["gt_seg_map"])
         return results
 

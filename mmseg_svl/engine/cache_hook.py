@@ -32,9 +32,10 @@ class FeatureCacheHook(Hook):
         self._backbones: list[Any] = []
 
     def before_train(self, runner: Runner) -> None:
-        self._backbones = [
-            module for module in runner.model.modules() if hasattr(module, "identity") and hasattr(module, "cache")
-        ]
+        vits = [module for module in runner.model.modules() if hasattr(module, "identity") and hasattr(module, "cache")]
+        self._backbones = [vit for vit in vits if not vit.tuned]
+        if self.enabled and self._backbones != vits:
+            runner.logger.info("The backbone learns, so its features are not cached.")
         if not self.enabled:
             return
         # Even with two views of each image, repeats are common after one pass, and nearly certain after two.

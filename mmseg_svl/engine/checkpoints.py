@@ -79,7 +79,7 @@ class _AtomicSaver:
 class AtomicCheckpointHook(CheckpointHook):
     """mmengine's hook deletes the old file, then writes the new one in place. This writes, renames, then deletes."""
 
-    file_backend: Any
+    file_backend: Any = None  # until training starts
 
     def _init_rule(self, rules: list[str | None], key_indicators: list[str]) -> None:
         rules = rules * len(key_indicators) if len(rules) == 1 else rules
@@ -120,6 +120,8 @@ class AtomicCheckpointHook(CheckpointHook):
         self._safely(super()._save_checkpoint, runner)
 
     def _save_best_checkpoint(self, runner: Runner, metrics: dict) -> None:
+        if self.file_backend is None:  # a validation on its own saves nothing
+            return
         absent = [key for key in self.key_indicators if key != "auto" and key not in metrics] if self.save_best else []
         # An undefined figure, such as the BER of a set with no shadow, is not in the metrics.
         unknown = sorted(set(absent) - runner.message_hub.get_info("undefined_metrics", set()))

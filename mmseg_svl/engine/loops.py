@@ -5,34 +5,74 @@ from typing import Any
 
 import torch
 from mmengine.dist import broadcast
-from mmengine.runner import IterBasedTrainLoop, Runner, ValLoop
+from mmengine.runner import EpochBasedTrainLoop, IterBasedTrainLoop, Runner, ValLoop
 from mmseg.registry import LOOPS
 
 from mmseg_svl.engine.batches import batches_from, seed_cpu, seed_for
 from mmseg_svl.utils.errors import UserError
 
 
-@LOOPS.register_module()
-class ShadowTrainLoop(IterBasedTrainLoop):
-    """A loop whose every step is seeded on its own, so that a resumed run ends as a whole one does.
+class _SeededSteps:
+    """Every step is seeded on its own, so that a resumed run ends as a whole one does.
 
     It resumes without loading the finished batches, and stops before any hook sees a loss that is not finite.
     """
 
-    def __init__(self, runner: Runner, dataloader: Any, *args: Any, **kwargs: Any) -> None:
-        self._ranks_differ = runner._randomness_cfg.get("diff_rank_seed", False)
-        if isinstance(dataloader, dict):
-            dataloader = runner.build_dataloader(dataloader, seed=runner.seed, diff_rank_seed=self._ranks_differ)
-        # The base class starts reading at once, before the step to resume at is known. It gets nothing to read.
-        super().__init__(runner, torch.utils.data.DataLoader(dataloader.dataset, sampler=[]), *args, **kwargs)
-        self.dataloader, self._first_seed = dataloader, runner.seed
+    runner: Runner
+    dataloader: Any
+    _iter: int
 
-    def _batches(self) -> Iterator[Any]:
+    def _build_loader(self, runner: Runner, loader: Any) -> Any:
+        self._ranks_differ, self._first_seed = runner._randomness_cfg.get("diff_rank_seed", False), runner.seed
+        return runner.build_dataloader(loader, seed=runner.seed, diff_rank_seed=self._ranks_differ)
+
+    def _batches(self, stop: int | None = None) -> Iterator[Any]:
         sampler = getattr(self.dataloader.batch_sampler, "sampler", self.dataloader.sampler)
         # Resuming brings back the run's own seed, after the sampler was built with another.
         if not self._ranks_differ and getattr(sampler, "seed", None) == self._first_seed:
             sampler.seed = self.runner.seed
-        return batches_from(self.dataloader, self._iter, self._max_iters, self.runner.seed, self.runner.rank)
+        stop = stop or self.runner.max_iters
+        return batches_from(self.dataloader, self._iter, stop, self.runner.seed, self.runner.rank)
+
+    def _step(self, index: int, data_batch: Any) -> None:
+        seed_cpu(seed := seed_for(self.runner.seed, self.runner.rank, self._iter, 1))
+        if torch.cuda.is_initialized():
+            torch.cuda.manual_seed(seed)
+        self.runner.call_hook("before_train_iter", batch_idx=index, data_batch=data_batch)
+        outputs = self.runner.model.train_step(data_batch, optim_wrapper=self.runner.optim_wrapper)
+        if not torch.as_tensor(outputs.get("loss", 0)).isfinite().all():
+            raise UserError(
+                f"The loss is not finite at step {self._iter + 1}. Lower the learning rate, or avoid float16."
+            )
+        self.runner.call_hook("after_train_iter", batch_idx=index, data_batch=data_batch, outputs=outputs)
+        self._iter += 1
+
+
+@LOOPS.register_module()
+class ShadowEpochLoop(_SeededSteps, EpochBasedTrainLoop):
+    """What `ShadowRunner` runs for an `EpochBasedTrainLoop`. It also resumes in the middle of an epoch."""
+
+    def __init__(self, runner: Runner, dataloader: Any, *args: Any, **kwargs: Any) -> None:
+        if isinstance(dataloader, dict) and dataloader["sampler"].get("type") == "InfiniteSampler":
+            dataloader = {**dataloader, "sampler": {**dataloader["sampler"], "type": "DefaultSampler"}}
+        super().__init__(runner, self._build_loader(runner, dataloader), *args, **kwargs)
+
+    def run_epoch(self) -> None:
+        self.runner.call_hook("before_train_epoch")
+        self.runner.model.train()
+        for batch in self._batches((self._epoch + 1) * len(self.dataloader)):
+            self._step(self._iter % len(self.dataloader), batch)
+        self.runner.call_hook("after_train_epoch")
+        self._epoch += 1
+
+
+@LOOPS.register_module()
+class ShadowTrainLoop(_SeededSteps, IterBasedTrainLoop):
+    def __init__(self, runner: Runner, dataloader: Any, *args: Any, **kwargs: Any) -> None:
+        dataloader = self._build_loader(runner, dataloader)
+        # The base class starts reading at once, before the step to resume at is known. It gets nothing to read.
+        super().__init__(runner, torch.utils.data.DataLoader(dataloader.dataset, sampler=[]), *args, **kwargs)
+        self.dataloader = dataloader
 
     def _validate_if_due(self) -> None:
         self._decide_current_val_interval()
@@ -54,17 +94,7 @@ class ShadowTrainLoop(IterBasedTrainLoop):
         return self.runner.model
 
     def run_iter(self, data_batch: Any) -> None:
-        seed_cpu(seed := seed_for(self.runner.seed, self.runner.rank, self._iter, 1))
-        if torch.cuda.is_initialized():
-            torch.cuda.manual_seed(seed)
-        self.runner.call_hook("before_train_iter", batch_idx=self._iter, data_batch=data_batch)
-        outputs = self.runner.model.train_step(data_batch, optim_wrapper=self.runner.optim_wrapper)
-        if not torch.as_tensor(outputs.get("loss", 0)).isfinite().all():
-            raise UserError(
-                f"The loss is not finite at step {self._iter + 1}. Lower the learning rate, or avoid float16."
-            )
-        self.runner.call_hook("after_train_iter", batch_idx=self._iter, data_batch=data_batch, outputs=outputs)
-        self._iter += 1
+        self._step(self._iter, data_batch)
 
 
 @LOOPS.register_module()

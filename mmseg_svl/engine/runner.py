@@ -21,6 +21,7 @@ from mmseg_svl.engine.checkpoints import read_checkpoint
 from mmseg_svl.engine.configs import sized_loaders
 from mmseg_svl.engine.devices import warn_of_unusable_gpu
 from mmseg_svl.engine.processes import end_with_launcher, from_rank_0, mean_in_rank_order, start_gloo
+from mmseg_svl.engine.rehearsal import Rehearsal
 from mmseg_svl.utils.errors import UserError
 from mmseg_svl.utils.storage import exclusive, sweep
 
@@ -64,6 +65,11 @@ class ShadowRunner(Runner):
             wrapped.register_comm_hook(None, mean_in_rank_order)
         return wrapped
 
+    def build_train_loop(self, loop: Any) -> Any:
+        if isinstance(loop, dict) and (loop.get("type") == "EpochBasedTrainLoop" or loop.get("by_epoch")):
+            loop = {key: value for key, value in loop.items() if key != "by_epoch"} | {"type": "ShadowEpochLoop"}
+        return super().build_train_loop(loop)
+
     def dump_config(self) -> None:
         """Not when the Runner is built: the folder may be another run's. The log's folder gets a copy in any case."""
 
@@ -90,12 +96,14 @@ class ShadowRunner(Runner):
     def _refuse_tuning_what_is_frozen(self) -> None:
         """A learning rate for a frozen backbone would be passed over in silence."""
         model = self.model.module if is_model_wrapper(self.model) else self.model
-        frozen = [name for name, module in model.named_modules() if hasattr(module, "refuse_tuning")]
+        frozen = [
+            name for name, module in model.named_modules() if hasattr(module, "refuse_tuning") and not module.tuned
+        ]
         paramwise = (self.cfg.get("optim_wrapper") or {}).get("paramwise_cfg") or {}
         for key, options in paramwise.get("custom_keys", {}).items():
             for name in frozen:
                 if options.get("lr_mult") and f"{key}.".startswith(f"{name}."):
-                    model.get_submodule(name).refuse_tuning(f"Remove {key!r} from paramwise_cfg.custom_keys.")
+                    model.get_submodule(name).refuse_tuning(f"Or remove {key!r} from paramwise_cfg.custom_keys.")
 
     def train(self) -> torch.nn.Module:
         self._refuse_tuning_what_is_frozen()
@@ -112,6 +120,7 @@ class ShadowRunner(Runner):
                 raise refusal
             sweep(Path(self.work_dir))
             super().dump_config()
+            self.register_hook(Rehearsal())
             return super().train()
 
     def load_or_resume(self) -> None:

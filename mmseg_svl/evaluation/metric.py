@@ -18,7 +18,7 @@ from mmseg_svl.evaluation.scores import summarise
 from mmseg_svl.evaluation.tables import results_table
 from mmseg_svl.imaging.folders import sample_name
 from mmseg_svl.imaging.images import resize
-from mmseg_svl.imaging.masks import CUT, IGNORED
+from mmseg_svl.imaging.masks import CUT
 from mmseg_svl.utils.errors import UserError
 from mmseg_svl.utils.storage import write_text
 
@@ -80,7 +80,7 @@ class BERMetric(BaseMetric):
             labels = sample["gt_sem_seg"]["data"][0].cpu().numpy()
             if labels.shape != prediction.shape:
                 raise UserError(f"{name}: the mask was resized. A test pipeline must leave it at the image's size.")
-            mask, ignored, rgb = (labels > 0) * np.uint8(255), labels == IGNORED, None
+            mask, ignored, rgb = (labels > 0) * np.uint8(255), labels > 1, None
         counts = count_image(name, mask, prediction, self.protocol, rgb, dark, ignored)
         return replace(counts, dataset=sample.get("dataset", ""), subset=sample.get("subset"))
 

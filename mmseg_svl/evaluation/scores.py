@@ -67,7 +67,7 @@ def hard_subset(images: Sequence[ImageCounts]) -> list[ImageCounts]:
 
 
 def _hard_figures(images: Sequence[ImageCounts], protocol: Protocol) -> dict[str, Any]:
-    subset = hard_subset(images)
+    subset, is_merged = hard_subset(images), len({image.dataset for image in images}) > 1
     whole = rates(confusions_of(subset, protocol.prediction_cut).sum(0))
     darkest = rates(sum((image.photo.darkest for image in subset if image.photo), np.zeros((2, 2), np.int64)))
     return {
@@ -76,6 +76,7 @@ def _hard_figures(images: Sequence[ImageCounts], protocol: Protocol) -> dict[str
         "d20_fpr": defined(darkest["non_shadow_error"]),
         "d20_precision": defined(darkest["precision"]),
         "images": len(subset),
+        "names": sorted(f"{image.dataset}/{image.name}" if is_merged else image.name for image in subset),
     }
 
 

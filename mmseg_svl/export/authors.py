@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 
 from mmseg_svl.engine.configs import read_config
-from mmseg_svl.export.checkpoint import spec_of, write_model
+from mmseg_svl.export.checkpoint import write_model
+from mmseg_svl.export.description import spec_of
 from mmseg_svl.models.building import build_segmentor
 from mmseg_svl.models.loading import read_tensors
 from mmseg_svl.store.card import model_card

@@ -7,53 +7,24 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mmengine.config import Config
-from mmseg.registry import MODELS
 from safetensors.torch import save
 
 from mmseg_svl.engine.checkpoints import read_checkpoint
-from mmseg_svl.engine.configs import sized_loaders
-from mmseg_svl.imaging.input_size import as_shape
-from mmseg_svl.imaging.postprocess import PostProcessing
+from mmseg_svl.export.description import spec_of
 from mmseg_svl.models.backbones import FrozenViT
-from mmseg_svl.models.building import build_segmentor, check_parts
-from mmseg_svl.models.head import ShadowHead
+from mmseg_svl.models.building import build_segmentor, check_parts, foreign_parts
 from mmseg_svl.models.segmentor import ShadowSegmentor
 from mmseg_svl.store.card import model_card
 from mmseg_svl.store.folder import CARD, SPEC, WEIGHTS, local_backbone_record
-from mmseg_svl.store.spec import PARTS, ModelSpec, Preprocessing, for_prediction
-from mmseg_svl.utils.configs import edit_parts
+from mmseg_svl.store.spec import ModelSpec
 from mmseg_svl.utils.errors import UserError
 from mmseg_svl.utils.storage import StrPath, write_text
-
-_MMSEG_THRESHOLD = 0.3
 
 
 class LoadedModel(NamedTuple):
     spec: ModelSpec
     segmentor: ShadowSegmentor
     card: str
-
-
-def _default_threshold(head: str) -> float:
-    return 0.5 if issubclass(MODELS.get(head) or object, ShadowHead) else _MMSEG_THRESHOLD
-
-
-def spec_of(config: Config) -> ModelSpec:
-    model, dataset = config.model, sized_loaders(config).test_dataloader.dataset
-    pipeline = dataset.get("datasets", [dataset])[0].pipeline
-    steps = [step for step in pipeline if step.type not in ("LoadShadowMask", "PackShadowInputs")][1:]
-    normalise = model.get("data_preprocessor", {})
-    if model.type != "ShadowSegmentor" or [s.type for s in steps] != ["PillowResize"] or not normalise.bgr_to_rgb:
-        raise UserError("A model folder needs a ShadowSegmentor on RGB, whose test pipeline only has PillowResize.")
-    parts = {key: model[key] for key in PARTS if model.get(key)}
-    parts = edit_parts(parts, for_prediction)
-    size, interpolation = list(as_shape(steps[0].size)), steps[0].get("interpolation", "bicubic")
-    return ModelSpec(
-        model=parts,
-        preprocessing=Preprocessing(size, interpolation, list(normalise.mean), list(normalise.std)),
-        postprocessing=PostProcessing.of(model.get("test_cfg")),
-        threshold=parts["decode_head"].pop("threshold", None) or _default_threshold(model.decode_head.type),
-    )
 
 
 def load_checkpoint(path: StrPath, backbone: str | None = None) -> LoadedModel:
@@ -63,13 +34,21 @@ def load_checkpoint(path: StrPath, backbone: str | None = None) -> LoadedModel:
             pass
         case _:
             raise UserError(f"{path} is not a Runner checkpoint. `mmseg-svl convert` takes the dark-region authors'.")
-    config = Config.fromstring(text, ".py")
+    try:
+        config = Config.fromstring(text, ".py")
+    except ImportError as error:
+        raise UserError(f"{path} needs its custom_imports ({error.__context__}). Put them on PYTHONPATH.") from error
     if backbone:
         config.model.backbone.update(name=backbone, revision=None)
     spec = spec_of(config)
+    described = spec.segmentor_config()
+    described["decode_head"]["threshold"] = config.model.decode_head.get("threshold")  # or else the head's own
+    segmentor = build_segmentor(described, weights)
+    if config.model.type == "EncoderDecoder" and segmentor.out_channels == 2:  # it takes the likelier class
+        segmentor.decode_head.threshold = 0.5
+    spec = replace(spec, threshold=segmentor.threshold)
     training = f"Trained for {steps} steps on a `{config.train_dataloader.dataset.type}`."
-    card = model_card(spec, training, meta.get("terms"))
-    return LoadedModel(spec, build_segmentor(spec.segmentor_config(), weights), card)
+    return LoadedModel(spec, segmentor, model_card(spec, training, meta.get("terms")))
 
 
 def write_model(folder: Path, spec: ModelSpec, segmentor: ShadowSegmentor, card: str) -> None:
@@ -85,9 +64,11 @@ def write_model(folder: Path, spec: ModelSpec, segmentor: ShadowSegmentor, card:
             model=spec.model | {"backbone": part | {"name": None if is_local else name}},
             backbone={"name": name, "fingerprint": fingerprint, "revision": backbone.vit.revision},
         )
-    check_parts(ModelSpec.parse(spec.to_json().encode(), Path("The model")).model)  # never write what can't be opened
+    written = ModelSpec.parse(spec.to_json().encode(), Path("The model"))  # never write what can't be opened
+    if not foreign_parts(spec.model):
+        check_parts(written.model)
     write_text(folder / SPEC, spec.to_json())
     write_text(folder / CARD, card)
-    weights = {key: value.cpu().contiguous() for key, value in segmentor.state_dict().items()}
-    # save_file would make it readable to its owner alone.
+    weights = {key: value.cpu().contiguous().clone() for key, value in segmentor.state_dict().items()}
+    # Layers may share a tensor, hence the copies. save_file would make it readable to its owner alone.
     (folder / WEIGHTS).write_bytes(save(weights))

@@ -4,18 +4,41 @@ from dataclasses import replace
 from pathlib import Path
 
 from mmseg_svl.export.checkpoint import LoadedModel, load_checkpoint, write_model
-from mmseg_svl.models.building import load_segmentor
+from mmseg_svl.models.building import foreign_parts, load_segmentor
 from mmseg_svl.store.card import model_card
 from mmseg_svl.store.folder import INT8, ONNX, SPEC, ModelFolder
+from mmseg_svl.utils.errors import UserError, name_some
 from mmseg_svl.utils.storage import StrPath, atomic_path, check_unused, sweep, write_text
 
 
-def _load(source: StrPath, backbone: str | None) -> LoadedModel:
+def load_model(source: StrPath, backbone: str | None) -> LoadedModel:
     if Path(source).is_file():
         return load_checkpoint(source, backbone)
     folder = ModelFolder.open(source, backbone)
     spec = replace(folder.spec(), runtime="torch")
     return LoadedModel(spec, load_segmentor(folder), folder.card() or model_card(spec, "Not recorded."))
+
+
+def _add_graphs(folder: Path, model: LoadedModel, onnx: bool, int8: bool, samples: StrPath | None) -> list[str]:
+    """A model with parts of the user's own always gets one: it is the only way to run them without their code."""
+    if not ((foreign := foreign_parts(model.spec.model)) or onnx or int8):
+        return []
+    from mmseg_svl.export.onnx_file import OnnxExporter
+
+    exporter, findings = OnnxExporter(model.spec, model.segmentor, samples), []
+    if onnx or not int8:
+        try:
+            findings.append(exporter.write(folder / ONNX))
+        except UserError as error:
+            if onnx:
+                raise
+            (folder / ONNX).unlink(missing_ok=True)
+            return [f"{error} So only a program that imports {name_some(foreign)} can open this model."]
+    if int8:
+        findings.append(exporter.write_int8(folder / INT8))
+    if int8 or foreign:
+        write_text(folder / SPEC, replace(ModelFolder(folder).spec(), runtime="int8" if int8 else "onnx").to_json())
+    return findings
 
 
 def export_model(
@@ -28,17 +51,8 @@ def export_model(
 ) -> list[str]:
     """Write a model folder, and return what its checks found. `samples` is a folder of photographs to check on."""
     check_unused(Path(out))
-    model, findings = _load(source, backbone), []
+    model = load_model(source, backbone)
     sweep(Path(out).resolve().parent)
     with atomic_path(Path(out).resolve()) as folder:
         write_model(folder, *model)
-        if onnx or int8:
-            from mmseg_svl.export.onnx_file import OnnxExporter
-
-            exporter = OnnxExporter(model.spec, model.segmentor, samples)
-            if onnx:
-                findings.append(exporter.write(folder / ONNX))
-            if int8:
-                findings.append(exporter.write_int8(folder / INT8))
-                write_text(folder / SPEC, replace(ModelFolder(folder).spec(), runtime="int8").to_json())
-    return findings
+        return _add_graphs(folder, model, onnx, int8, samples)

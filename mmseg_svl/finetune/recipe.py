@@ -85,6 +85,8 @@ def _recipe(job: TrainingJob) -> Config:
     if job.start is None:
         return read_config(job.config or config_folder() / _DEFAULT_RECIPE)
     spec = job.start.spec()
+    if spec.postprocessing.interpolation == "logits" or spec.preprocessing.fit != "stretch":
+        raise UserError(f"{job.start.path} was trained with mmseg's own pipeline. Go on with its config and load_from.")
     recipe = _RECIPES.get(spec.model["decode_head"]["type"], _DEFAULT_RECIPE)
     config = read_config(job.config or config_folder() / recipe)
     decay = config.model.decode_head.get("auxiliary_weight")
@@ -92,6 +94,9 @@ def _recipe(job: TrainingJob) -> Config:
     if "auxiliary_weight" in config.model.decode_head:  # the model's own counts the steps of another run
         config.model.decode_head.auxiliary_weight = decay
     config.optim_wrapper.optimizer.lr *= _RATE_FROM_MODEL
+    if config.model.backbone.get("tuned_blocks") or config.model.backbone.get("lora_rank"):
+        tuned = read_config(config_folder() / "svl_detail_tuned.py").optim_wrapper.paramwise_cfg
+        config.optim_wrapper.setdefault("paramwise_cfg", tuned)  # the head's rate would undo the pretraining
     own = {"size": None, "interpolation": spec.preprocessing.interpolation}
     return Config(edit_parts(config.to_dict(), lambda part: part | own if part.get("type") == "PillowResize" else part))
 

@@ -1,8 +1,11 @@
 """From the network's probability to one at the photograph's size. Testing and predicting both end here."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from typing import Literal
 
+import cv2
 import numpy as np
 
 from mmseg_svl.imaging.crf import dense_crf
@@ -16,7 +19,10 @@ _CRF_PIXELS = 2**22  # larger images are refined at this size, which bounds the 
 
 
 def restore(probability: np.ndarray, shape: Shape, interpolation: str = "bilinear") -> np.ndarray:
-    """⌊255 × probability⌋, resized as the papers' programs do it."""
+    """⌊255 × probability⌋, resized as the papers' programs do it. With `"logits"`, as mmseg does it."""
+    if interpolation == "logits":
+        logits = np.log(np.maximum(probability, 1e-30) / np.maximum(1 - probability, 1e-8))
+        return np.rint(127.5 + 127.5 * np.tanh(cv2.resize(logits / 2, shape[::-1]))).astype(np.uint8)
     return resize((probability * 255).astype(np.uint8), shape, interpolation)
 
 
@@ -39,14 +45,21 @@ class PostProcessing:
     crf: bool = False
     crf_backend: str = "numba"
     interpolation: str = "bilinear"
+    mode: Literal["whole", "slide"] = "whole"
+    crop_size: Sequence[int] | None = None
+    stride: Sequence[int] | None = None
 
     def __post_init__(self) -> None:
         if self.crf not in (True, False):
             raise UserError(f"crf is True or False, not {self.crf!r}.")
+        crop, stride = self.crop_size or (), self.stride or ()
+        covers = len(crop) == len(stride) == 2 and all(0 < step <= side for step, side in zip(stride, crop))
+        if self.mode != "whole" and not (self.mode == "slide" and covers):
+            raise UserError("mode is 'whole', or 'slide' with a crop_size and a stride that is no larger, as pairs.")
 
     @staticmethod
     def of(test_cfg: dict | None) -> "PostProcessing":
-        options = {key: value for key, value in (test_cfg or {}).items() if (key, value) != ("mode", "whole")}
+        options = dict(test_cfg or {})
         known = [field.name for field in fields(PostProcessing)]
         if unknown := options.keys() - set(known):
             raise UserError(f"ShadowSegmentor's test_cfg takes {', '.join(known)}, not {', '.join(sorted(unknown))}.")

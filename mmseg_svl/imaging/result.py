@@ -36,13 +36,15 @@ class ShadowResult:
         total = self.mask.size if self.valid is None else np.count_nonzero(self.valid)
         return float(np.count_nonzero(self.mask) / total) if total else float("nan")
 
+    def map_levels(self, name: str) -> np.ndarray:
+        """One of `maps` in 8 bits, at the image's size."""
+        picture = Picture(self.image, self.valid)
+        return picture.place(restore(self.maps[name], picture.scene().shape[:2]))
+
     @property
     def dark_regions(self) -> np.ndarray | None:
         """True in the regions that a dark-region model recommends. Other models, and tiling, give None."""
-        if "dark" not in self.maps:
-            return None
-        picture = Picture(self.image, self.valid)
-        return picture.place(restore(self.maps["dark"], picture.scene().shape[:2])) > CUT
+        return self.map_levels("dark") > CUT if "dark" in self.maps else None
 
     def overlay(self) -> np.ndarray:
         """The RGB image with its shadows tinted."""

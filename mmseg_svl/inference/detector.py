@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from typing import Any, NamedTuple, overload
 
 import numpy as np
@@ -48,7 +48,7 @@ class ShadowDetector:
         """Load the bundled model, a model folder or a Hub id.
 
         Args:
-            device: The default is a GPU if there is one. An int8 model runs on the CPU unless one is named.
+            device: The default is a GPU if there is one. A model that runs in ONNX uses the CPU unless one is named.
             crf: The default is the model's own.
             batch_size: The default is 8 on a GPU, and 1 on a CPU, where more is no faster.
             backbone: A local copy of the frozen backbone.
@@ -109,9 +109,10 @@ class ShadowDetector:
     def _run(self, prepared: Iterable[_Work | UserError]) -> Iterator[_Work | UserError]:
         remaining = iter(prepared)
         while batch := list(islice(remaining, self.batch_size)):
-            if readable := [work for work in batch if isinstance(work, _Work)]:
-                outputs = self.runtime(np.stack([work.resized for work in readable]))
-                for index, work in enumerate(readable):
+            readable = (work for work in batch if isinstance(work, _Work))
+            for alike in (list(group) for _, group in groupby(readable, lambda work: work.resized.shape)):
+                outputs = self.runtime(np.stack([work.resized for work in alike]))
+                for index, work in enumerate(alike):
                     work.outputs.update({name: values[index] for name, values in outputs.items()})
             yield from batch
 

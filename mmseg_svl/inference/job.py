@@ -3,20 +3,21 @@
 import hashlib
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
-from mmseg_svl.imaging.output_formats import OUTPUT_FORMATS
+from mmseg_svl.imaging.output_formats import OUTPUT_FORMATS, OutputFormat
 from mmseg_svl.imaging.result import ShadowResult
 from mmseg_svl.imaging.stored import Bands
 from mmseg_svl.imaging.tiles import check_tile
 from mmseg_svl.inference.detector import ShadowDetector
 from mmseg_svl.inference.old_journal import adopt_old_entries
-from mmseg_svl.inference.output_plan import TABLE, Task, plan_outputs
+from mmseg_svl.inference.output_plan import TABLE, Outputs, Task, plan_outputs
 from mmseg_svl.store.folder import ModelFolder
 from mmseg_svl.utils.errors import UserError
 from mmseg_svl.utils.journal import Journal, Record
@@ -47,16 +48,16 @@ class _Writer:
         if not self.journal.write(record, content, self.overwrite):
             self.corrected.append(self.journal.folder / record.file)
 
-    def save(self, outputs: dict[str, Record], result: ShadowResult | UserError) -> UserError | None:
+    def save(self, outputs: Outputs, result: ShadowResult | UserError) -> UserError | None:
         if isinstance(result, UserError):
             return result
         ratio = {"shadow_ratio": None if math.isnan(result.shadow_ratio) else result.shadow_ratio}
         for kind, record in outputs.items():
-            content = OUTPUT_FORMATS[kind].write(result)
+            content = kind.write(result)
             try:
                 self.write(replace(record, facts=record.facts | ratio), content)
             except OSError as error:
-                return UserError(f"{record.source}: its {kind} can't be written: {error.strerror or error}.")
+                return UserError(f"{record.source}: {record.file} can't be written: {error.strerror or error}.")
         return None
 
     def write_table(self, records: Sequence[Record]) -> None:
@@ -95,6 +96,17 @@ def _follow_moves(journal: Journal, done: Sequence[Record]) -> None:
             journal.add(replace(old, source=now.source, facts=old.facts | now.facts))
 
 
+def _formats(save: Sequence[str], map_names: Callable[[], Iterable[str]]) -> list[OutputFormat]:
+    if not save or not set(save) <= set(OUTPUT_FORMATS):
+        raise UserError(f"--save takes one or more of {','.join(OUTPUT_FORMATS)}, not {','.join(save)!r}.")
+    formats = []
+    for kind in (kind for name, kind in OUTPUT_FORMATS.items() if name in save):
+        if not (files := kind.for_each_map(map_names()) if kind.head_maps else [kind]):
+            raise UserError(f"Nothing was written: this model doesn't give {kind.about}, or not with --tile.")
+        formats += files
+    return formats
+
+
 def predict_files(
     inputs: Sequence[StrPath],
     out: StrPath,
@@ -106,22 +118,19 @@ def predict_files(
     overwrite: bool = False,
     load: Callable[..., ShadowDetector] = ShadowDetector.load,
 ) -> Outcome:
-    """Write the outputs of kinds `save`, and a table of shadow ratios. `load` is called only if there is work."""
-    if not save or not set(save) <= set(OUTPUT_FORMATS):
-        raise UserError(f"--save takes one or more of {','.join(OUTPUT_FORMATS)}, not {','.join(save)!r}.")
+    """Write the outputs of kinds `save`, and a table of shadow ratios. `load` is called only if it is needed."""
     check_tile(tile)
-    spec, formats = model.spec(), {name: kind for name, kind in OUTPUT_FORMATS.items() if name in save}
+    spec = model.spec()
     facts = {"crf": spec.postprocessing.crf if crf is None else crf, "threshold": spec.threshold}
     settings = hashlib.sha256(repr((__version__, model.identity(), facts, tile, bands)).encode()).hexdigest()[:12]
     folder, paths = Path(os.path.abspath(out)), [Path(os.path.abspath(given)) for given in inputs]
+    loaded = cache(partial(load, model=model, crf=facts["crf"], bands=bands))
+    formats = _formats(save, lambda: {} if tile else loaded()(np.zeros((1, 1), np.uint8)).maps)
     with exclusive(folder, "`predict`"):
         journal = Journal(folder)
         adopt_old_entries(journal)
-        plan = plan_outputs(paths, journal, list(formats), settings, facts, overwrite)
-        detector = load(model=model, crf=facts["crf"], bands=bands) if plan.to_do else None
-        for kind in formats.values():
-            if detector and kind.head_map and (tile or kind.head_map not in detector(np.zeros((1, 1), np.uint8)).maps):
-                raise UserError(f"Nothing was written: this model doesn't give {kind.about}, or not with --tile.")
+        plan = plan_outputs(paths, journal, formats, settings, facts, overwrite)
+        detector = loaded() if plan.to_do else None
 
         for parent in {file.parent for file in journal.files()}:
             sweep(parent, everything=True)

@@ -6,17 +6,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mmseg_svl.imaging.output_formats import OUTPUT_FORMATS
+from mmseg_svl.imaging.output_formats import OutputFormat
 from mmseg_svl.inference.sources import Source, find_sources, name_masks
 from mmseg_svl.utils.errors import UserError, name_some
 from mmseg_svl.utils.journal import Journal, Record, State
 
+Outputs = dict[OutputFormat, Record]
 TABLE = Record("shadow_ratios.csv")
 
 
 class Task(NamedTuple):
     source: Source
-    pages: list[dict[str, Record]]  # for each page, the outputs that are still to write, by their kind
+    pages: list[Outputs]  # for each page, the outputs that are still to write
 
 
 class Plan(NamedTuple):
@@ -27,14 +28,11 @@ class Plan(NamedTuple):
     errors: list[UserError]
 
 
-def _outputs(source: Source, name: str, kinds: Sequence[str], settings: str, facts: dict) -> list[dict[str, Record]]:
+def _outputs(source: Source, name: str, kinds: Sequence[OutputFormat], settings: str, facts: dict) -> list[Outputs]:
     pages = [f"{name.removesuffix('.png')}/{page:06}.png" for page in range(source.pages)]
     facts = facts | {"name": name, "stamp": source.stamp}
     return [
-        {
-            kind: Record(OUTPUT_FORMATS[kind].place(mask), source.path, source.digest, settings, facts | {"mask": mask})
-            for kind in kinds
-        }
+        {kind: Record(kind.place(mask), source.path, source.digest, settings, facts | {"mask": mask}) for kind in kinds}
         for mask in (pages if source.pages > 1 else [name])
     ]
 
@@ -63,7 +61,7 @@ def _refuse_losses(files: dict[State, list[Path]]) -> None:
 def plan_outputs(
     inputs: Sequence[Path],
     journal: Journal,
-    kinds: Sequence[str],
+    kinds: Sequence[OutputFormat],
     settings: str,
     facts: dict[str, Any],
     overwrite: bool,

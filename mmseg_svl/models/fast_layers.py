@@ -6,6 +6,7 @@ from functools import cache
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
 _ORDERED_MODULES = ("timm.models.resnet", "timm.models._features")
 
@@ -33,6 +34,8 @@ class NarrowGroupConv(nn.Conv2d):
         self.register_buffer("place", place.float(), persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
+        if not torch.backends.mkldnn.enabled:  # as when operations are counted
+            return super().forward(x)
         weight = (self.weight[:, None] * self.place[..., None, None, None]).flatten(1, 2)
         return F.conv2d(x, weight, self.bias, padding=self.padding, groups=self.groups // self.place.shape[1])
 
@@ -48,7 +51,7 @@ class Linear(nn.Linear):
 
     def forward(self, x: Tensor) -> Tensor:
         plain = torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu") or x.dtype != torch.float32
-        if plain or not x.is_cpu or not _onednn_is_faster():
+        if plain or not (x.is_cpu and torch.backends.mkldnn.enabled and _onednn_is_faster()):
             return super().forward(x)
         rows = F.linear(x.reshape(-1, self.in_features).to_mkldnn(), self.weight, self.bias)
         return rows.to_dense().view(*x.shape[:-1], -1)
@@ -89,6 +92,7 @@ def fold_batch_norms(model: nn.Module) -> None:
             continue
         children = list(parent.named_children())
         for (conv_name, first), (norm_name, second) in zip(children, children[1:]):
-            if type(first) in (nn.Conv2d, NarrowGroupConv, Pointwise) and type(second) is nn.BatchNorm2d:
+            has_statistics = isinstance(second, _BatchNorm) and second.track_running_stats
+            if type(first) in (nn.Conv2d, NarrowGroupConv, Pointwise) and has_statistics:
                 setattr(parent, conv_name, nn.utils.fuse_conv_bn_eval(first, second))
                 setattr(parent, norm_name, nn.Identity())

@@ -32,10 +32,7 @@ def select_levels(features: Sequence[Tensor], indices: Sequence[int]) -> Sequenc
 
 def pixels_of(features: Sequence[Tensor]) -> Tensor:
     if not isinstance(features, Features):
-        raise UserError(
-            "This head reads the image too. Wrap the backbone, as in "
-            "backbone=dict(type='WithPixels', backbone=...), and use no neck."
-        )
+        raise UserError("This head reads the image too. Make it the decode_head, or wrap the backbone in WithPixels.")
     return features.pixels
 
 

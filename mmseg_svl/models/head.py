@@ -8,10 +8,10 @@ from mmseg.models.decode_heads.decode_head import BaseDecodeHead
 from mmseg.registry import MODELS
 from torch import Tensor
 
-from mmseg_svl.models.features import select_levels
-from mmseg_svl.models.layers import resize_to
+from mmseg_svl.models.features import Features, select_levels
+from mmseg_svl.models.layers import replace_norms, resize_to
 from mmseg_svl.models.loading import StrictLoading
-from mmseg_svl.models.losses.one_logit import for_one_logit
+from mmseg_svl.models.losses.one_logit import fit_to_one_logit
 from mmseg_svl.utils.errors import UserError
 
 
@@ -28,6 +28,8 @@ class ShadowHead(StrictLoading, BaseDecodeHead):
         in_index: Which of the backbone's maps those are. The default is all of them.
         loss_decode: The loss of the final map, or a list to sum. The default is `WeightedBCELoss`.
         threshold: The probability above which a pixel is shadow.
+        sampler: Chooses the pixels that `loss_decode` counts, as `OHEMPixelSampler` does.
+        norm_cfg: In place of batch norm. A group norm gets as many of its groups as divide a layer's channels.
         allow_partial: Accept a checkpoint with missing, extra or reshaped weights.
     """
 
@@ -40,9 +42,15 @@ class ShadowHead(StrictLoading, BaseDecodeHead):
         ignore_index: int = 255,
         allow_partial: bool = False,
         num_classes: int = 2,
+        out_channels: int = 1,
+        align_corners: bool = False,
+        sampler: dict | None = None,
+        norm_cfg: dict | None = None,
+        init_cfg: dict | None = None,
     ) -> None:
-        if num_classes != 2 or not 0 < threshold < 1:
-            raise UserError(f"{type(self).__name__} takes num_classes=2, and a threshold between 0 and 1.")
+        if (num_classes, out_channels, align_corners) != (2, 1, False) or not 0 < threshold < 1:
+            fixed = "num_classes=2, out_channels=1, align_corners=False"
+            raise UserError(f"{type(self).__name__} takes only {fixed}, and a threshold between 0 and 1.")
         super().__init__(
             in_channels=list(in_channels),
             in_index=list(in_index or range(len(in_channels))),
@@ -54,11 +62,25 @@ class ShadowHead(StrictLoading, BaseDecodeHead):
             dropout_ratio=0,
             loss_decode=loss_decode or {"type": "WeightedBCELoss"},
             ignore_index=ignore_index,
-            init_cfg=None,
+            sampler=sampler,
+            norm_cfg=norm_cfg,
+            init_cfg=init_cfg,
         )
         del self.conv_seg  # DDP refuses parameters that get no gradient
-        self.loss_decode: torch.nn.Module = for_one_logit(self.loss_decode)
+        fit_to_one_logit(self)
         self.takes_all, self.allow_partial = in_index is None, allow_partial
+
+    def prepare(self, *parts: torch.nn.Module | None) -> None:
+        """Give the parts, or else the whole head, the norms of `norm_cfg` and the faster memory layout."""
+        for part in filter(None, parts or [self]):
+            if self.norm_cfg:
+                replace_norms(part, self.norm_cfg)
+            part.to(memory_format=torch.channels_last)
+
+    @staticmethod
+    def with_pixels(maps: Sequence[Tensor], pixels: Tensor) -> Features:
+        """The segmentor calls it, so that the image gets past any backbone and neck."""
+        return maps if isinstance(maps, Features) else Features.of(maps, pixels)
 
     def run(self, features: Sequence[Tensor]) -> Any:
         """The head's output: a named tuple with at least the fields of `Prediction`."""
@@ -82,14 +104,18 @@ class ShadowHead(StrictLoading, BaseDecodeHead):
         return self.explain(inputs).logits
 
     def loss(self, inputs: Sequence[Tensor], batch_data_samples: list, train_cfg: object = None) -> dict[str, Tensor]:
-        return self.losses(self.explain(inputs), self._stack_batch_gt(batch_data_samples))
+        target = self._stack_batch_gt(batch_data_samples)
+        target = target.masked_fill(target > 1, self.ignore_index)  # padding and the data set may have their own
+        return self.losses(self.explain(inputs), target)
 
     def map_loss(self, logits: Tensor, target: Tensor, loss: torch.nn.Module | None = None) -> Tensor:
         """The loss of maps of any size, at the mask's size."""
+        logits, options = resize_to(logits.float(), target.shape[2:]), {"ignore_index": self.ignore_index}
+        if loss is None and self.sampler is not None:
+            options["weight"] = self.sampler.sample(logits, target)
         loss = self.loss_decode if loss is None else loss
         terms = loss if isinstance(loss, torch.nn.ModuleList) else [loss]
-        logits = resize_to(logits.float(), target.shape[2:])
-        return sum(term(logits, target[:, 0], ignore_index=self.ignore_index) for term in terms)
+        return sum(term(logits, target[:, 0], **options) for term in terms)
 
 
 def build_part(config: dict | None, default_type: str, **arguments: Any) -> Any:

@@ -1,8 +1,10 @@
 """Small layers that several parts share."""
 
+import math
 from collections.abc import Sequence
 
 import torch.nn.functional as F
+from mmcv.cnn import build_norm_layer
 from torch import Tensor, nn
 
 
@@ -21,6 +23,13 @@ def bn_relu(channels: int) -> list[nn.Module]:
 
 def conv_bn_relu(inputs: int, outputs: int, kernel: int = 1, **options: int) -> list[nn.Module]:
     return [conv(inputs, outputs, kernel, **options), *bn_relu(outputs)]
+
+
+def replace_norms(model: nn.Module, norm_cfg: dict) -> None:
+    for name, norm in list(model.named_modules()):
+        if type(norm) is nn.BatchNorm2d:
+            groups = {key: math.gcd(x, norm.num_features) for key, x in norm_cfg.items() if key == "num_groups"}
+            model.set_submodule(name, build_norm_layer({**norm_cfg, **groups}, norm.num_features)[1])
 
 
 def normed_tokens(level: Tensor) -> Tensor:

@@ -18,9 +18,9 @@ from mmseg_svl.imaging.masks import CUT
 from mmseg_svl.imaging.postprocess import PostProcessing, restore
 from mmseg_svl.models.backbones import FrozenViT
 from mmseg_svl.models.features import IMAGENET_MEAN, IMAGENET_STD
-from mmseg_svl.models.head import ShadowHead
+from mmseg_svl.models.head import Prediction, ShadowHead
 from mmseg_svl.models.layers import resize_to
-from mmseg_svl.models.losses.one_logit import for_one_logit
+from mmseg_svl.models.losses.one_logit import fit_to_one_logit
 from mmseg_svl.models.preprocessor import toggle_flip
 from mmseg_svl.utils.errors import UserError
 from mmseg_svl.utils.parallel import thread_map
@@ -35,7 +35,7 @@ class Probabilities(NamedTuple):
 
 @MODELS.register_module()
 class ShadowSegmentor(EncoderDecoder):
-    """An `EncoderDecoder` for one logit, which resizes the 8-bit probability and may refine it with the CRF.
+    """An `EncoderDecoder` for two classes, which resizes the 8-bit probability and may refine it with the CRF.
 
     As in mmseg, a prediction's `seg_logits` holds probabilities. A head's explaining maps are under `head_maps`,
     as 8-bit probabilities at their own size.
@@ -45,21 +45,33 @@ class ShadowSegmentor(EncoderDecoder):
         super().__init__(*args, **kwargs)
         self.test_cfg: dict = ConfigDict(self.test_cfg or {})
         PostProcessing.of(self.test_cfg)
-        if self.out_channels != 1:
-            raise UserError("ShadowSegmentor needs a head with out_channels=1. For more, use EncoderDecoder.")
+        if self.out_channels > 2:
+            raise UserError(f"A shadow detector has 2 classes, and this head has {self.out_channels}.")
         for head in list(self.modules()):
             if isinstance(head, BaseDecodeHead) and head.out_channels == 1:
-                head.loss_decode = for_one_logit(head.loss_decode)
+                fit_to_one_logit(head)
         if isinstance(self.backbone, FrozenViT) and hasattr(self.data_preprocessor, "mean"):
             used = torch.cat([self.data_preprocessor.mean, self.data_preprocessor.std]).flatten() / 255
             if not torch.allclose(used, torch.tensor(IMAGENET_MEAN + IMAGENET_STD), atol=1e-3):
                 raise UserError("Keep ImageNet's mean and std in data_preprocessor. FrozenViT converts to its own.")
 
+    @property
+    def threshold(self) -> float:
+        return getattr(self.decode_head, "threshold", None) or 0.5
+
+    def _logits(self, inputs: Tensor) -> Prediction:
+        metas, slides = [{"img_shape": inputs.shape[2:]}], self.test_cfg.get("mode") == "slide"
+        if isinstance(self.decode_head, ShadowHead) and not slides:
+            logits, maps = self.decode_head.explain(self.extract_feat(inputs))[:2]
+            as_in_mmseg = self.test_cfg.get("interpolation") == "logits"
+            return Prediction(resize_to(logits, inputs.shape[2:]) if as_in_mmseg else logits, maps)
+        logits = (self.slide_inference if slides else self.whole_inference)(inputs, metas)
+        return Prediction(logits[:, 1:] - logits[:, :1] if self.out_channels == 2 else logits, {})
+
     def probabilities(self, inputs: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """The shadow probability and the explaining maps of normalised images. The head's threshold maps to 0.5."""
-        features, head = self.extract_feat(inputs), self.decode_head
-        logits, maps = head.explain(features)[:2] if isinstance(head, ShadowHead) else (head(features), {})
-        logits = logits.float() - math.log(head.threshold / (1 - head.threshold))
+        logits, maps = self._logits(inputs)
+        logits = logits.float() - math.log(self.threshold / (1 - self.threshold))
         # Hard regions would hide a NaN, and a sigmoid an infinity. Times 0, both give NaN.
         fault = sum((x.float() * 0).sum((1, 2, 3), keepdim=True) for x in (logits, *maps.values()))
         return (logits + fault).sigmoid(), {name: x.float().sigmoid() for name, x in maps.items()}
@@ -90,7 +102,7 @@ class ShadowSegmentor(EncoderDecoder):
             result, sample = results[index], samples[index]
             restored = post_process(result.shadow, sample.ori_shape, sample.get("ori_rgb"))
             levels = torch.tensor(restored * sample.valid if "valid" in sample else restored)[None]
-            sample.decision = {"crf": post_process.crf, "threshold": self.decode_head.threshold}
+            sample.decision = {"crf": post_process.crf, "threshold": self.threshold}
             sample.seg_logits = PixelData(data=levels / 255)
             sample.pred_sem_seg = PixelData(data=(levels > CUT).long())
             sample.head_maps = {name: restore(x, x.shape) for name, x in result.maps.items()}

@@ -22,7 +22,7 @@ tags:
 
 # Shadow detector
 
-`{head}` on {backbone}, at {width}×{height} pixels, {crf} the CRF.
+`{head}` on {backbone}, at {limit}{width}×{height} pixels, {crf} the CRF.
 
     mmseg-svl predict photo.jpg --out masks --model PATH_OR_HUB_ID
 
@@ -58,6 +58,7 @@ def model_card(spec: ModelSpec, training: str, inherited_terms: str | None = Non
     return _CARD.format(
         head=spec.model["decode_head"]["type"],
         backbone="the frozen ViT that `model.json` names" if frozen else "a trained backbone",
+        limit="" if spec.preprocessing.fit == "stretch" else "up to ",
         height=spec.preprocessing.size[0],
         width=spec.preprocessing.size[1],
         crf="with" if spec.postprocessing.crf else "without",

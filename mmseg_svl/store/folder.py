@@ -10,13 +10,14 @@ from mmseg_svl.utils.errors import UserError
 from mmseg_svl.utils.storage import StrPath, cache_folder
 
 SPEC, WEIGHTS, CARD, ONNX, INT8 = "model.json", "model.safetensors", "README.md", "model.onnx", "model.int8.onnx"
+GRAPHS = {"onnx": ONNX, "int8": INT8}  # the runtimes that need no torch
 BUNDLED = Path(__file__).parents[1] / "bundled"
 
 
-def _is_whole(snapshot: Path) -> bool:
-    """A download may have been cut short. Without the card, the model's terms would be lost."""
-    has_files = all((snapshot / name).is_file() for name in (SPEC, CARD))
-    return has_files and (ModelFolder(snapshot).spec().runtime != "int8" or (snapshot / INT8).is_file())
+def _needed(snapshot: Path) -> list[str]:
+    """Without the card, the model's terms would be lost."""
+    runtime = ModelFolder(snapshot).spec().runtime if (snapshot / SPEC).is_file() else ""
+    return [SPEC, WEIGHTS, CARD, *([GRAPHS[runtime]] if runtime in GRAPHS else [])]
 
 
 def _find(model: StrPath | None) -> Path:
@@ -35,9 +36,11 @@ def _find(model: StrPath | None) -> Path:
 
     with fetching(model):
         snapshot = cached_snapshot(model)
-        if snapshot and _is_whole(snapshot):
+        if snapshot and all((snapshot / name).is_file() for name in _needed(snapshot)):  # it may have been cut short
             return snapshot
-        return Path(snapshot_download(model, allow_patterns=[SPEC, WEIGHTS, CARD, INT8], cache_dir=download_folder()))
+        snapshot = Path(snapshot_download(model, allow_patterns=[SPEC], cache_dir=download_folder()))
+        options = {"revision": snapshot.name, "allow_patterns": _needed(snapshot), "cache_dir": download_folder()}
+        return Path(snapshot_download(model, **options))
 
 
 def local_backbone_record(fingerprint: str) -> Path:

@@ -34,7 +34,7 @@ def _check_value(name: str, value: Any, annotation: Any) -> None:
         msgspec.convert(value, annotation, strict=is_size or not isinstance(value, int | float))
     except msgspec.ValidationError as error:
         raise UserError(f"{name} can't be {value!r:.60} ({error})") from error
-    for number in value if isinstance(value, list) else [value]:
+    for number in value if isinstance(value, list | tuple) else [value]:
         if isinstance(number, float) and not math.isfinite(number):
             raise UserError(f"{name} can't be {number}")
         if is_size and isinstance(number, int) and not 0 < number <= _MAX_SIZE:

@@ -4,14 +4,12 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
-
-from mmseg_svl.imaging.images import resize
 from mmseg_svl.imaging.postprocess import PostProcessing
+from mmseg_svl.imaging.preprocess import Preprocessing
 from mmseg_svl.store.schema import check_arguments
 from mmseg_svl.utils.configs import edit_parts
 from mmseg_svl.utils.errors import UserError, first_line
@@ -20,7 +18,6 @@ FORMAT_VERSION = 1
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(?<!\.pth)(?<!\.pt)")
 FROZEN_TYPES = ("FrozenViT", "DINOv3")
 PARTS = ("backbone", "neck", "decode_head")
-_MAX_SIDE = 4096
 
 # These switch registries, import, read other files, or would let random weights through.
 _FORBIDDEN_KEYS = ("_scope_", "_base_", "custom_imports", "init_cfg", "pretrained", "allow_partial", "compile")
@@ -37,11 +34,26 @@ def blaming(file: Path) -> Iterator[None]:
 def for_prediction(part: dict) -> dict:
     """Without what only starts a training run: initial weights and the text encoder."""
     part = {key: value for key, value in part.items() if key not in _FORBIDDEN_KEYS}
+    if isinstance(part.get("class_weight"), str):  # mmseg would unpickle that file
+        del part["class_weight"]
     if part.get("type") == "FiveLevelCNN":
         part["weights"] = None
     if isinstance(part.get("text"), dict) and part["text"].get("type", "TextReference") == "TextReference":
         part["text"] = {key: value for key, value in part["text"].items() if key not in ("library", "name")}
     return part
+
+
+def _with_tuples(part: dict) -> Any:
+    return tuple(part["tuple"]) if part.keys() == {"tuple"} and isinstance(part["tuple"], list) else part
+
+
+def _as_json(node: Any) -> Any:
+    """Some of mmseg's parts insist on a tuple, and others on a list."""
+    if isinstance(node, dict):
+        return {key: _as_json(value) for key, value in node.items()}
+    if not isinstance(node, list | tuple):
+        return node
+    return {"tuple": list(map(_as_json, node))} if isinstance(node, tuple) else list(map(_as_json, node))
 
 
 def _refuse_unsafe(part: dict) -> dict:
@@ -63,30 +75,13 @@ def _check_model(model: dict) -> None:
 
 
 @dataclass(frozen=True)
-class Preprocessing:
-    size: list[int]  # height, width
-    interpolation: str
-    mean: list[float]  # of RGB from 0 to 255
-    std: list[float]
-
-    def __post_init__(self) -> None:
-        if len(self.size) != 2 or not all(0 < side <= _MAX_SIDE for side in self.size):
-            raise UserError(f"The size is two whole numbers up to {_MAX_SIDE}, not {self.size}.")
-        if not (len(self.mean) == len(self.std) == 3 and min(self.std) > 0):
-            raise UserError("mean and std are three numbers each, and std is positive.")
-
-    def resize(self, rgb: np.ndarray) -> np.ndarray:
-        return resize(rgb, (self.size[0], self.size[1]), self.interpolation)
-
-
-@dataclass(frozen=True)
 class ModelSpec:
     model: dict  # the configs of backbone, decode_head and perhaps neck
     preprocessing: Preprocessing
     postprocessing: PostProcessing
     threshold: float = 0.5
     backbone: dict[str, str | None] | None = None  # a frozen backbone's name, fingerprint and revision
-    runtime: Literal["torch", "int8"] = "torch"
+    runtime: Literal["torch", "onnx", "int8"] = "torch"
 
     def __post_init__(self) -> None:
         if not 0 < self.threshold < 1:
@@ -95,7 +90,7 @@ class ModelSpec:
     @staticmethod
     def parse(text: bytes, source: Path) -> "ModelSpec":
         try:
-            data = json.loads(text)
+            data = json.loads(text, object_hook=_with_tuples)
         except (ValueError, RecursionError) as error:
             raise UserError(f"{source} is not JSON: {first_line(error)}") from error
         with blaming(source):
@@ -116,14 +111,22 @@ class ModelSpec:
         return ModelSpec(**data)
 
     def to_json(self) -> str:
-        return json.dumps({"format_version": FORMAT_VERSION} | asdict(self), indent=1) + "\n"
+        """Without the settings for mmseg's pipelines, where they are unused."""
+        data = asdict(self) | {"model": _as_json(self.model)}
+        for key, always in {"preprocessing": 4, "postprocessing": 3}.items():
+            for field in fields(getattr(self, key))[always:]:
+                if data[key][field.name] == field.default:
+                    del data[key][field.name]
+        return json.dumps({"format_version": FORMAT_VERSION} | data, indent=1) + "\n"
 
     def segmentor_config(self) -> dict:
-        normalise = {"mean": self.preprocessing.mean, "std": self.preprocessing.std, "bgr_to_rgb": True}
-        sizes = {"input_size": self.preprocessing.size, "size_divisor": 1}
+        given = self.preprocessing
+        preprocessor = {"type": "ShadowDataPreProcessor", "input_size": given.size, "size_divisor": 1}
+        if padding := given.padding:
+            preprocessor["test_cfg"] = {"size": padding} if len(padding) == 2 else {"size_divisor": padding[0]}
         return self.model | {
             "type": "ShadowSegmentor",
-            "data_preprocessor": {"type": "ShadowDataPreProcessor"} | sizes | normalise,
+            "data_preprocessor": preprocessor | {"mean": given.mean, "std": given.std, "bgr_to_rgb": not given.bgr},
             "decode_head": self.model["decode_head"] | {"threshold": self.threshold},
             "test_cfg": asdict(self.postprocessing),
         }

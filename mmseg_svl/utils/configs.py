@@ -18,3 +18,8 @@ def edit_parts(node: Any, edit: Callable[[dict], dict]) -> Any:
     if isinstance(node, tuple):
         return tuple(edit_parts(item, edit) for item in node)
     return [edit_parts(item, edit) for item in node] if isinstance(node, list) else node
+
+
+def config(name: str) -> str:
+    """The path of an installed config. For `_base_`, whose line mmengine runs alone, before any import."""
+    return str(config_folder() / name)

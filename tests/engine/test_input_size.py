@@ -12,7 +12,7 @@ import mmseg_svl
 from mmseg_svl import ShadowDetector, UserError
 from mmseg_svl.cli import launch
 from mmseg_svl.engine.configs import read_config, sized_loaders
-from mmseg_svl.export.checkpoint import spec_of
+from mmseg_svl.export.description import spec_of
 from mmseg_svl.models.segmentor import ShadowSegmentor
 from mmseg_svl.utils.configs import config_folder
 

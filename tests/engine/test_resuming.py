@@ -71,6 +71,16 @@ def test_a_resumed_run_ends_with_the_weights_of_a_whole_one(step, workers, seed,
     assert [x.name for x in moved.glob("best_*")] == [x.name for x in (tmp_path / "whole").glob("best_*")]
 
 
+@pytest.mark.parametrize("step", [4, 6])
+def test_so_does_one_by_epochs(step, config, tmp_path):
+    config.train_cfg = {"by_epoch": True, "max_epochs": 2}
+    run(config, work_dir=str(tmp_path / "whole"))
+    with pytest.raises(Stopped):
+        run(config, At("before_train_iter", step, stop))
+    assert run(config, resume=True).iter == 8
+    assert_same_weights(tmp_path / "whole/iter_8.pth", tmp_path / "run/iter_8.pth")
+
+
 @pytest.mark.parametrize("processes", [2, 4])
 def test_so_does_one_on_several_processes(processes, config, tmp_path):
     config.train_dataloader.batch_size = 8

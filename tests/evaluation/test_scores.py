@@ -115,6 +115,13 @@ def test_a_merged_hard_subset_is_the_union_of_each_sets_own():
     assert merged["hard/images"] == 4 and merged["A/hard/BER"] == score(first)["hard/BER"]
 
 
+def test_the_hard_subset_is_named():
+    grey = np.arange(100, dtype=np.uint8).reshape(10, 10)
+    masks = {name: (grey < darkest) * np.uint8(255) for name, darkest in zip("abcde", (50, 50, 0, 50, 50))}
+    images = [count_image(name, mask, mask, DEFAULT, np.dstack([grey] * 3)) for name, mask in masks.items()]
+    assert summarise(images, DEFAULT)["hard"]["names"] == ["c"]
+
+
 def test_a_rate_with_no_pixels_is_undefined():
     empty = count_image("x", np.zeros((2, 2), np.uint8), np.zeros((2, 2), np.uint8), DEFAULT)
     assert summarise([empty], DEFAULT)["shadow_error"] is None

@@ -1,22 +1,29 @@
 import sys
+from itertools import chain, repeat
 
 import numpy as np
+import onnxruntime
 import pytest
 import tiny
 from tiny import VERSION_1
 
 from mmseg_svl import ShadowDetector
-from mmseg_svl.export.checkpoint import spec_of, write_model
+from mmseg_svl.export.checkpoint import write_model
+from mmseg_svl.export.description import spec_of
 from mmseg_svl.inference.runtimes.onnx_runtime import OnnxRuntime
 
 
 @pytest.mark.parametrize("name", ["svl_open.py", "dark_region_open.py", "svl_detail_open.py"])
-def test_onnx_runs_without_torch(name, weights, photo, tmp_path, cli):
+def test_onnx_runs_any_batch_without_torch(name, weights, photo, tmp_path, cli):
     config = tiny.config(name, weights, tmp_path)
     if "out_indices" in config.model.backbone:
         config.model.backbone.out_indices = [index // 6 for index in config.model.backbone.out_indices]
     write_model(tmp_path / "model", spec_of(config), tiny.train(config).model, "card")
     assert "within" in cli("export", tmp_path / "model", "--out", tmp_path / "onnx", "--onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "onnx/model.onnx")
+    images = np.random.default_rng(0).integers(256, size=(3, tiny.SIZE, tiny.SIZE, 3), dtype=np.uint8)
+    for together, alone in zip(session.run(None, {"image": images}), session.run(None, {"image": images[2:]})):
+        assert len(together) == 3 and np.allclose(together[2:], alone, atol=1e-4)
     example = (tiny.ROOT / "examples/onnx_predict.py").read_text() + "assert 'torch' not in sys.modules"
     example = example.replace("BICUBIC", "BILINEAR") if "dark" in name else example
     tiny.run(sys.executable, "-c", example, tmp_path / "onnx/model.onnx", photo, tmp_path / "mask.png")
@@ -36,8 +43,8 @@ def test_int8_is_used_without_torch_and_each_check_can_refuse(photo, tmp_path, c
     assert "1 predicted" in tiny.run(sys.executable, "-c", program, *command)
 
     run = OnnxRuntime.__call__
-    for good_runs, message in ((1, "under 99%"), (0, "disagrees with torch")):
-        factors = iter([1] * good_runs + [0])
+    for good_runs, message in ((7, "under 99%"), (0, "disagrees with torch")):  # a run for each photograph
+        factors = chain([1] * good_runs, repeat(0))
         monkeypatch.setattr(
             OnnxRuntime, "__call__", lambda *a, f=factors: {"probability": run(*a)["probability"] * next(f)}
         )

@@ -10,7 +10,7 @@ from mmengine.config import Config
 from PIL import Image, ImageDraw, ImageOps
 
 from mmseg_svl import ShadowDetector
-from mmseg_svl.export.checkpoint import spec_of
+from mmseg_svl.export.description import spec_of
 from mmseg_svl.store.folder import BUNDLED, ModelFolder
 from mmseg_svl.utils.configs import config_folder
 

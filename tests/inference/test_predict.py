@@ -73,6 +73,17 @@ def test_a_mask_has_its_images_size(predict, flags, tmp_path):
             assert Image.open(tmp_path / "out" / name).size == size
 
 
+def test_each_of_the_heads_maps_gets_a_file(weights, photo, tmp_path, cli):
+    tiny.train(tiny.config("svl_open.py", weights, tmp_path))
+    cli("export", tmp_path / "iter_2.pth", "--out", tmp_path / "model")
+    command = ["predict", photo, "--model", tmp_path / "model", "--out", tmp_path / "out", "--save", "maps"]
+    cli(*command)
+    result = ShadowDetector.load(tmp_path / "model")(photo)
+    assert written(tmp_path / "out") == [f"_maps/{photo.stem}.{name}.png" for name in ("global", "local")]
+    assert np.array_equal(tiny.pixels(tmp_path / f"out/_maps/{photo.stem}.local.png"), result.map_levels("local"))
+    assert result.map_levels("local").shape == (48, 64) and "1 already done" in cli(*command)
+
+
 def test_names_clutter_and_broken_files(predict, tmp_path):
     names = ["a/x.jpg", "b/x.jpg", "x.jpg", "x.png", "-é 影.v2.jpg", "=1+1.jpg"]
     for name in names:

@@ -7,7 +7,7 @@ from mmengine.dataset import pseudo_collate
 from mmengine.optim import build_optim_wrapper
 from mmseg.registry import DATASETS, MODELS
 
-from mmseg_svl.export.checkpoint import spec_of
+from mmseg_svl.export.description import spec_of
 from mmseg_svl.models.building import build_segmentor
 from mmseg_svl.store.spec import ModelSpec
 from mmseg_svl.utils.configs import config_folder

@@ -45,7 +45,7 @@ from huggingface_hub import constants
 from mmengine import Config
 from mmseg.registry import MODELS
 from mmseg_svl.store.spec import ModelSpec
-from mmseg_svl.export.checkpoint import spec_of
+from mmseg_svl.export.description import spec_of
 from mmseg_svl.export.checkpoint import write_model
 
 root, config = pathlib.Path(sys.argv[1]), Config.fromfile("configs/svl_detail_open.py")

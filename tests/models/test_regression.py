@@ -50,8 +50,9 @@ def outputs(name):
             value.copy_(by_rule(key, value))
     rgb = np.array(Image.open(FOLDER / "version_1/photo.png").convert("RGB"))[:48, :64]
     image = torch.tensor(rgb).permute(2, 0, 1)[None] / 64 - 2
-    for norm in (module for module in segmentor.modules() if isinstance(module, torch.nn.BatchNorm2d)):
-        norm.train()  # with the image's own statistics, no map is flat and no region is empty
+    for module in segmentor.train().modules():  # with the image's own statistics, no map is flat and no region empty
+        if isinstance(module, torch.nn.Dropout2d):
+            module.eval()
     output = segmentor.decode_head.run(segmentor.backbone(image))
     losses = segmentor.decode_head.losses(output, (image[:, :1] < image[:, :1].median()).long())
     maps = {

@@ -9,7 +9,7 @@ import torch
 from mmengine.config import Config
 
 from mmseg_svl import ShadowDetector, UserError
-from mmseg_svl.export.checkpoint import spec_of
+from mmseg_svl.export.description import spec_of
 from mmseg_svl.models.building import check_parts
 from mmseg_svl.store.spec import ModelSpec
 from mmseg_svl.utils.configs import config_folder
@@ -34,6 +34,10 @@ def edit(folder, path, value):
     [
         ("model.decode_head.type", "os.system", "not a part"),
         ("model.decode_head.loss_decode", {"type": "subprocess.Popen"}, "not a part"),
+        ("model.decode_head.loss_decode", {"type": "CrossEntropyLoss", "class_weight": "x.pkl"}, "other weights"),
+        ("model.backbone", {"type": "TIMMBackbone", "model_name": "resnet18"}, "not a part"),
+        ("postprocessing.mode", "slide", "crop_size"),
+        ("preprocessing.padding", [100_000], "up to 4096"),
         ("custom_imports", {"imports": ["this"]}, "custom_imports"),
         ("model.decode_head._scope_", "mmdet", "_scope_"),
         ("model.backbone.init_cfg", {"checkpoint": "x.pth"}, "init_cfg"),

@@ -15,6 +15,7 @@ INPUT = "image"
 class OnnxRuntime(Runtime):
     def __init__(self, file: Path) -> None:
         options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4  # its errors are raised too
         options.intra_op_num_threads = usable_cores()
         # Spinning would take the cores from the threads that read, refine and write.
         options.add_session_config_entry("session.force_spinning_stop", "1")
@@ -23,6 +24,6 @@ class OnnxRuntime(Runtime):
 
     def __call__(self, images: np.ndarray) -> dict[str, np.ndarray]:
         names = [output.name for output in self.session.get_outputs()]
-        # The graph is for one image.
+        # A CPU is no faster on a batch, and the graphs of release 0.1.0 take none.
         outputs = [self.session.run(names, {INPUT: image[None]}) for image in images]
         return {name: np.concatenate(values) for name, values in zip(names, zip(*outputs))}

@@ -8,7 +8,9 @@ from torch import Tensor, nn
 
 from mmseg_svl.engine.devices import pick_device
 from mmseg_svl.inference.runtimes.protocol import OUTPUT, Runtime
+from mmseg_svl.models.backbones import FrozenViT
 from mmseg_svl.models.fast_layers import fold_batch_norms
+from mmseg_svl.models.layers import resize_to
 from mmseg_svl.models.segmentor import ShadowSegmentor
 from mmseg_svl.utils.parallel import MAX_WORKERS, thread_map
 
@@ -21,14 +23,24 @@ class Network(nn.Module):
     def __init__(self, segmentor: ShadowSegmentor) -> None:
         super().__init__()
         fold_batch_norms(segmentor.eval())
+        for backbone in [module for module in segmentor.modules() if isinstance(module, FrozenViT)]:
+            backbone.settle()
         self.segmentor = segmentor.requires_grad_(False)
         self.eval()
 
     def forward(self, image: Tensor) -> dict[str, Tensor]:
-        normalise = self.segmentor.data_preprocessor
-        inputs = (image.permute(0, 3, 1, 2).contiguous().float() - normalise.mean) / normalise.std
+        given, (height, width) = self.segmentor.data_preprocessor, image.shape[1:3]
+        pixels = image.permute(0, 3, 1, 2).contiguous().float()
+        inputs = ((pixels if given.channel_conversion else pixels.flip(1)) - given.mean) / given.std
+        if padding := given.test_cfg:
+            step = padding.get("size_divisor", 1)
+            rows, columns = padding.get("size") or [(side + step - 1) // step * step for side in (height, width)]
+            inputs = nn.functional.pad(inputs, (0, max(columns - width, 0), 0, max(rows - height, 0)))
         shadow, maps = self.segmentor.probabilities(inputs)
-        return {name: probability[:, 0] for name, probability in ({OUTPUT: shadow} | maps).items()}
+        outputs = {OUTPUT: shadow} | maps
+        if padding:
+            outputs = {name: resize_to(x, inputs.shape[2:])[..., :height, :width] for name, x in outputs.items()}
+        return {name: probability[:, 0] for name, probability in outputs.items()}
 
 
 class TorchRuntime(Runtime):

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from mmseg_svl.models.fast_layers import faster, replace_layers
 from mmseg_svl.models.features import Features
+from mmseg_svl.models.layers import replace_norms
 from mmseg_svl.models.loading import StrictLoading
 from mmseg_svl.store.hub import download_folder, fetching
 from mmseg_svl.utils.errors import UserError
@@ -24,10 +25,16 @@ class FiveLevelCNN(StrictLoading):
         weights: `"hub"` for that tag's weights, a local file, or None to start from random ones.
             They are read when training starts. A checkpoint holds the whole backbone.
         norm_eval: Keep the pretrained batch-norm statistics, which suits small batches.
+        norm_cfg: `BN` or `SyncBN`, which both take the pretrained statistics.
     """
 
     def __init__(
-        self, name: str, weights: str | None = "hub", norm_eval: bool = False, allow_partial: bool = False
+        self,
+        name: str,
+        weights: str | None = "hub",
+        norm_eval: bool = False,
+        allow_partial: bool = False,
+        norm_cfg: dict | None = None,
     ) -> None:
         super().__init__()
         if name.split(".")[0] not in timm.list_models(module="resnet"):
@@ -35,6 +42,10 @@ class FiveLevelCNN(StrictLoading):
         self.name, self.weights, self.norm_eval, self.allow_partial = name, weights, norm_eval, allow_partial
         self.net = timm.create_model(name, features_only=True).to(memory_format=torch.channels_last)
         replace_layers(self.net, faster)
+        if norm_cfg:
+            if norm_cfg.get("type") not in ("BN", "SyncBN"):
+                raise UserError(f"{name} was trained with batch norm, so its norm_cfg is of type 'BN' or 'SyncBN'.")
+            replace_norms(self.net, norm_cfg)
 
     def init_weights(self) -> None:
         if self.weights is not None and not self.is_init:

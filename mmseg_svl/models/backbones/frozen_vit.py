@@ -3,19 +3,22 @@
 import hashlib
 import os
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any, NoReturn
 
 import torch
 from mmengine.model import BaseModule
 from mmseg.registry import MODELS
-from torch import Tensor
+from torch import Tensor, nn
 
+from mmseg_svl.models.backbones.tuning import merge_adapters, tune_blocks
 from mmseg_svl.models.backbones.vit_sources import ViT, load_vit
 from mmseg_svl.models.fast_layers import faster, replace_layers
 from mmseg_svl.models.features import IMAGENET_MEAN, IMAGENET_STD, Features, per_channel, unnormalise
 from mmseg_svl.models.layers import resize_to
 from mmseg_svl.utils.errors import UserError
 
+_MAX_RANK = 256
 Encoder = Callable[[Tensor], list[Tensor]]
 
 
@@ -30,8 +33,9 @@ def _fingerprint(vit: ViT) -> Tensor:
 
 @MODELS.register_module(name=["FrozenViT", "DINOv3"])
 class FrozenViT(BaseModule):
-    """A frozen DINOv3 or DINOv2. It returns raw block outputs as maps, with their CLS tokens and without registers.
+    """A DINOv3 or DINOv2, frozen but for the blocks that you tune.
 
+    It returns raw block outputs as maps, with their CLS tokens and without registers.
     The input has ImageNet normalisation, and is converted if the weights were trained with another.
 
     Args:
@@ -41,6 +45,8 @@ class FrozenViT(BaseModule):
         compile: Compile the ViT with `torch.compile`, which pays on long GPU jobs.
         allow_partial: Accept a checkpoint that was trained on another backbone.
         revision: A commit on the Hub. The default is the one that is cached, or else the latest.
+        tuned_blocks: How many of the last blocks learn. The default is all with `lora_rank`, and otherwise none.
+        lora_rank: They learn through adapters of this rank on each linear layer, in place of in full.
     """
 
     fingerprint: Tensor
@@ -54,6 +60,8 @@ class FrozenViT(BaseModule):
         compile: bool = False,
         allow_partial: bool = False,
         revision: str | None = None,
+        tuned_blocks: int | None = None,
+        lora_rank: int | None = None,
     ) -> None:
         super().__init__()
         if precision not in ("auto", "float32", "bfloat16"):
@@ -62,20 +70,31 @@ class FrozenViT(BaseModule):
             raise UserError(f"out_indices counts blocks from 0, so {list(out_indices)} is not valid.")
         self.name, self.out_indices, self.precision = os.path.expanduser(name), tuple(out_indices), precision
         self.allow_partial = allow_partial
-        vit = load_vit(self.name, max(out_indices) + 1, revision).eval().requires_grad_(False)
+        depth = max(out_indices) + 1
+        count = (depth if lora_rank else 0) if tuned_blocks is None else tuned_blocks
+        if not (bool(lora_rank) <= count <= depth and 0 <= (lora_rank or 0) <= _MAX_RANK):
+            raise UserError(f"tuned_blocks is 1 to the {depth} blocks in use, and lora_rank at most {_MAX_RANK}.")
+        vit = load_vit(self.name, depth, revision).eval().requires_grad_(False)
         replace_layers(vit, faster)
-        if compile:
-            vit.compile()
         # Outside _modules, it stays out of state_dict(), train(), init_weights() and the optimiser.
         object.__setattr__(self, "vit", vit)
         self.register_buffer("fingerprint", _fingerprint(vit))
+        self.tuned = tune_blocks(vit.blocks(), count, lora_rank or 0)
+        if compile:
+            vit.compile()
         self.cache: Callable[[Tensor, Encoder, torch.dtype], list[Tensor]] | None = None
 
     def refuse_tuning(self, fix: str = "") -> NoReturn:
-        raise UserError(f"FrozenViT can't be unfrozen: no optimiser or checkpoint holds its weights. {fix}".strip())
+        raise UserError(f"FrozenViT can't be unfrozen that way. Set its lora_rank or tuned_blocks. {fix}".strip())
 
     def requires_grad_(self, requires_grad: bool = True) -> "FrozenViT":
-        return self.refuse_tuning() if requires_grad else self
+        return self.refuse_tuning() if requires_grad and not self.tuned else super().requires_grad_(requires_grad)
+
+    def settle(self) -> None:
+        """Make what was learned part of the ViT. It can then only predict."""
+        merge_adapters(self.vit)
+        self.tuned = nn.ModuleDict()
+        self.vit.requires_grad_(False)
 
     def _apply(self, function: Callable, recurse: bool = True) -> "FrozenViT":
         self.vit._apply(function)
@@ -87,6 +106,13 @@ class FrozenViT(BaseModule):
             raise UserError(
                 f"These weights were trained on another backbone than {self.name} up to block "
                 f"{max(self.out_indices)}. Name the backbone that they were trained on."
+            )
+        # With none stored, tuning starts at the pretrained weights, which are what the head was trained on.
+        own = {key: x.shape for key, x in self.tuned.state_dict(prefix=prefix + "tuned.").items()}
+        stored = {key: x.shape for key, x in state_dict.items() if key.startswith(prefix + "tuned.")}
+        if stored and stored != own and not self.allow_partial:
+            raise UserError(
+                "These weights have a tuned backbone. Use their lora_rank and tuned_blocks, and its format."
             )
 
     def identity(self) -> str:
@@ -113,11 +139,11 @@ class FrozenViT(BaseModule):
         return [torch.cat([tokens[:, :1], tokens[:, -patches:]], dim=1).float() for tokens in blocks]
 
     def forward(self, pixels: Tensor) -> Features:
-        if self.training and any(weight.requires_grad for weight in self.vit.parameters()):
+        if self.training and {x for x in self.vit.parameters() if x.requires_grad} - {*self.tuned.parameters()}:
             self.refuse_tuning()
         patch = self.vit.patch_size
         grid = [max(1, round(side / patch)) for side in pixels.shape[2:]]
-        with torch.no_grad():
+        with nullcontext() if self.tuned else torch.no_grad():
             # The ViT would cut off a remainder, which shifts the map against the mask.
             whole_patches = resize_to(pixels, [side * patch for side in grid])
             if self.cache is not None and self.training:

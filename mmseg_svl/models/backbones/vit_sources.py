@@ -28,6 +28,9 @@ class ViT(nn.Module):
     revision: str | None = None  # its commit on the Hub
     settings: str  # what shapes the output besides the weights
 
+    def blocks(self) -> nn.ModuleList:
+        raise NotImplementedError
+
     def parts(self) -> list[list[Tensor]]:
         """The weights that the output depends on: the embeddings', then each block's."""
         raise NotImplementedError
@@ -63,15 +66,15 @@ class TransformersViT(ViT):
             raise UserError(f"{name} needs its preprocessor_config.json: satellite weights have their own mean.")
         self.mean, self.std = processor.get("image_mean", IMAGENET_MEAN), processor.get("image_std", IMAGENET_STD)
         self.patch_size, self.width, self.settings = config.patch_size, config.hidden_size, config.to_json_string()
-        del self._blocks()[depth:]
+        del self.blocks()[depth:]
 
-    def _blocks(self) -> nn.ModuleList:
+    def blocks(self) -> nn.ModuleList:
         # By type, since the names of the modules change between releases.
         return next(module for module in self.net.modules() if isinstance(module, nn.ModuleList))
 
     def parts(self) -> list[list[Tensor]]:
         embeddings = [value for key, value in self.net.embeddings.named_parameters() if key != "mask_token"]
-        return [embeddings, *(list(block.parameters()) for block in self._blocks())]
+        return [embeddings, *(list(block.parameters()) for block in self.blocks())]
 
     def forward(self, pixels: Tensor, indices: Sequence[int]) -> list[Tensor]:
         # hidden_states[k + 1] is block k, before the final norm.
@@ -87,6 +90,9 @@ class TimmViT(ViT):
         self.net, self.patch_size, self.width = net, net.patch_embed.patch_size[0], net.embed_dim
         self.mean, self.std = net.pretrained_cfg["mean"], net.pretrained_cfg["std"]
         self.settings = f"{net.pretrained_cfg['architecture']} {net.blocks[0].attn.num_heads} {net}"
+
+    def blocks(self) -> nn.ModuleList:
+        return self.net.blocks
 
     def parts(self) -> list[list[Tensor]]:
         embeddings = [value for key, value in self.net.named_parameters() if not key.startswith("blocks.")]

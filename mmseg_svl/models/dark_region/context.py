@@ -45,7 +45,8 @@ class ScoreMap(nn.Sequential):
     def forward(self, fused: Tensor, size: Sequence[int]) -> Tensor:
         first, norm, relu, last = self
         # The paper resizes first. A 1×1 convolution commutes with that, and so does a norm with fixed statistics.
-        x = norm(resize_to(first(fused), size)) if self.training else resize_to(norm(first(fused)), size)
+        is_fixed = isinstance(norm, nn.Identity) or (not norm.training and getattr(norm, "track_running_stats", False))
+        x = resize_to(norm(first(fused)), size) if is_fixed else norm(resize_to(first(fused), size))
         return last(relu(x))
 
 

@@ -12,6 +12,7 @@ from mmseg_svl.models.dark_region.analysis import Branch, LevelMerge
 from mmseg_svl.models.dark_region.context import SequentialContext
 from mmseg_svl.models.features import pixels_of
 from mmseg_svl.models.head import ShadowHead, build_part
+from mmseg_svl.models.layers import resize_to
 from mmseg_svl.models.losses import WeightedBCELoss
 from mmseg_svl.utils.errors import UserError
 
@@ -49,7 +50,8 @@ class _RecommendingHead(ShadowHead):
         if self.recommender is not None and any(True for _ in self.recommender.parameters()):
             terms["loss_recommender"] = self.map_loss(output.maps["dark"], target, self.loss_whole)
         for name, branch in output.branches.items():
-            terms[f"loss_{name}"] = self.loss_region(branch.maps, target, branch.region, self.ignore_index)
+            maps, region = (resize_to(x.float(), target.shape[2:]) for x in branch)
+            terms[f"loss_{name}"] = self.loss_region(maps, target, region > 0.5, self.ignore_index)
         return terms
 
 
@@ -78,7 +80,7 @@ class DarkRegionHead(_RecommendingHead):
         self.analysis = build_part(analysis, "DASA", levels=len(in_channels) - 1)
         if recommender is None and self.analysis.names:
             raise UserError("Without a recommender there are no dark regions. Set analysis=dict(type='ContextOnly').")
-        self.to(memory_format=torch.channels_last)
+        self.prepare()
 
     def run(self, features: Sequence[Tensor]) -> DarkRegionOutput:
         pixels = pixels_of(features)
@@ -102,7 +104,7 @@ class TwoStreamHead(_RecommendingHead):
         self.backbones = ModuleList(MODELS.build(backbone) for _ in range(2))
         self.contexts = nn.ModuleList(SequentialContext(stream_channels) for _ in range(2))
         self.merge = LevelMerge(len(stream_channels) - 1)
-        self.to(memory_format=torch.channels_last)
+        self.prepare(self.recommender, self.contexts, self.merge)
 
     def run(self, features: Sequence[Tensor]) -> DarkRegionOutput:
         pixels = pixels_of(features)

@@ -53,7 +53,7 @@ class SVLDetailHead(ShadowHead):
         self.token_branch = TokenBranch(in_channels, width)
         self.coarse = Score(width, bias=True)
         self.pixel_branch = PixelBranch(13, pixel_width, width)
-        self.to(memory_format=torch.channels_last)
+        self.prepare()
 
     def run(self, features: Sequence[Tensor]) -> Prediction:
         pixels = pixels_of(features)

@@ -20,9 +20,8 @@ def _ratio(numerator: Tensor, denominator: Tensor) -> Tensor:
     return numerator / denominator.clamp(min=1)
 
 
-def _cross_entropy(logits: Tensor, shadow: Tensor, weights: Tensor, pixels: Tensor) -> Tensor:
-    total = F.binary_cross_entropy_with_logits(logits.float(), shadow.expand_as(logits), weights, reduction="sum")
-    return _ratio(total, pixels)
+def _cross_entropy(logits: Tensor, shadow: Tensor, weights: Tensor, reduction: str) -> Tensor:
+    return F.binary_cross_entropy_with_logits(logits.float(), shadow.expand_as(logits), weights, reduction=reduction)
 
 
 @MODELS.register_module()
@@ -45,14 +44,23 @@ class WeightedBCELoss(nn.Module):
         self.shadow_weight, self.shadow_share = shadow_weight, shadow_share
         self.loss_weight, self.loss_name = loss_weight, loss_name
 
-    def forward(self, logits: Tensor, target: Tensor, weight: Tensor | None = None, ignore_index: int = 255) -> Tensor:
+    def forward(
+        self,
+        logits: Tensor,
+        target: Tensor,
+        weight: Tensor | None = None,
+        ignore_index: int = 255,
+        reduction_override: str | None = None,
+    ) -> Tensor:
         shadow, other = _classes(target, ignore_index)
         pixels = shadow.sum() + other.sum()
         share = _ratio(shadow.sum(), pixels) if self.shadow_share is None else self.shadow_share
         weights = shadow * ((1 - share) * self.shadow_weight) + other * share
         if weight is not None:
             weights = weights * weight.reshape(weights.shape)
-        return self.loss_weight * _cross_entropy(logits, shadow, weights, pixels)
+        if reduction_override == "none":  # for a sampler
+            return self.loss_weight * _cross_entropy(logits, shadow, weights, "none").sum(1)
+        return self.loss_weight * _ratio(_cross_entropy(logits, shadow, weights, "sum"), pixels)
 
 
 @MODELS.register_module()
@@ -68,7 +76,7 @@ class RegionBCELoss(nn.Module):
         shadow_inside, other_inside = shadow * region, other * region
         on_shadow, on_other = self.class_weights(shadow_inside.sum(), other_inside.sum(), shadow.sum(), other.sum())
         weights = shadow_inside * on_shadow + other_inside * on_other
-        return _cross_entropy(logits, shadow, weights, shadow.sum() + other.sum())
+        return _ratio(_cross_entropy(logits, shadow, weights, "sum"), shadow.sum() + other.sum())
 
 
 @MODELS.register_module()

@@ -94,7 +94,7 @@ class SVLConsistency(BaseModule):
         references = {}
         if self.text is not None:
             text = _unit(self.text_projection([self.text()[None]])[0])
-            references["local"] = [text.expand(len(cls[0]), -1)] * len(cls)
+            references["local"] = [text.expand(cls[0].shape[0], -1)] * len(cls)
         if self.cls_projection is not None:
             references["global"] = [_unit(token) for token in self.cls_projection(cls)]
         scores = self._patch_scores(patches, references)

@@ -53,7 +53,7 @@ class SVLHead(ShadowHead):
         )
         self.skip = GatedSkip(in_channels[0])
         self.decoder = decoder(len(self.consistency.maps) + SKIP_CHANNELS, stages)
-        self.to(memory_format=torch.channels_last)
+        self.prepare()
 
     def run(self, features: Sequence[Tensor]) -> SVLOutput:
         patches = [normed_tokens(level) for level in features[1:]]
