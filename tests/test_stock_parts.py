@@ -66,7 +66,7 @@ def neck(kind, outputs, **options):
 
 def stock_segmentor(*changes):
     def change(config):
-        config.model.update(type="EncoderDecoder", test_cfg={"mode": "whole"})
+        config.model.type = "EncoderDecoder"
         for each in changes:
             each(config)
 
@@ -97,7 +97,7 @@ PARTS = {
     "OHEM by loss": setting(**ohem()),
     "OHEM by stock losses": loss([{"type": "FocalLoss"}, DICE], **ohem()),
     "OHEM by threshold": loss([BCE, DICE], **ohem(thresh=0.7)),
-    "epochs": setting(train_cfg={"type": "EpochBasedTrainLoop", "max_epochs": 6, "val_interval": 6}),
+    "epochs": setting(train_cfg__type="EpochBasedTrainLoop", train_cfg__max_epochs=6),
     "no scheduler": setting(param_scheduler=None),
     "list of evaluators": setting(test_evaluator=[{"type": "IoUMetric"}, {"type": "BERMetric"}]),
     "SyncBN": synchronised,
@@ -184,7 +184,7 @@ def test_two_class_baselines(head, segmentor, weights, tmp_path):
 @pytest.mark.parametrize("segmentor", ["EncoderDecoder", "ShadowSegmentor"])
 def test_tta_takes_one_sigmoid(segmentor, wrapper, trained, checkpoint, tmp_path):
     config = tiny.for_testing(trained, checkpoint, tmp_path)
-    config.model.update(type=segmentor, test_cfg={"mode": "whole"})
+    config.model.type = segmentor
     plain = tiny.RUNNERS.build(config.copy()).test()["BER"]
     config.model, config.test_dataloader.dataset.pipeline = (
         {"type": wrapper, "module": config.model},

@@ -67,7 +67,9 @@ class ShadowRunner(Runner):
 
     def build_train_loop(self, loop: Any) -> Any:
         if isinstance(loop, dict) and (loop.get("type") == "EpochBasedTrainLoop" or loop.get("by_epoch")):
-            loop = {key: value for key, value in loop.items() if key != "by_epoch"} | {"type": "ShadowEpochLoop"}
+            # A child config inherits max_iters, which its max_epochs replaces.
+            loop = {key: value for key, value in loop.items() if key not in ("by_epoch", "max_iters")}
+            loop["type"] = "ShadowEpochLoop"
         return super().build_train_loop(loop)
 
     def dump_config(self) -> None:

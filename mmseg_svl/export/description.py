@@ -40,7 +40,8 @@ def _preprocessing(config: Config) -> Preprocessing:
     multiple = steps.pop().get("size_divisor", 32) if steps and steps[-1].type == "ResizeToMultiple" else 1
     given = config.model.get("data_preprocessor") or {}
     if len(steps) > 1 or not (resizing := _resizing(steps[0]) if steps else _UNRESIZED):
-        raise UserError(f"A model folder can't do {steps[-1].type}. It takes one PillowResize, or a Resize to a scale.")
+        names = " and then ".join(step.type for step in steps)
+        raise UserError(f"A model folder can't do {names}. It takes one PillowResize, or one Resize to a scale.")
     padded = given.get("test_cfg") or {}
     padding = padded.get("size") or (padded.get("size_divisor") and [padded["size_divisor"]])
     if padding and given.get("pad_val"):

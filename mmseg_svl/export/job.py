@@ -19,7 +19,9 @@ def load_model(source: StrPath, backbone: str | None) -> LoadedModel:
     return LoadedModel(spec, load_segmentor(folder), folder.card() or model_card(spec, "Not recorded."))
 
 
-def _add_graphs(folder: Path, model: LoadedModel, onnx: bool, int8: bool, samples: StrPath | None) -> list[str]:
+def add_graphs(
+    folder: Path, model: LoadedModel, onnx: bool = False, int8: bool = False, samples: StrPath | None = None
+) -> list[str]:
     """A model with parts of the user's own always gets one: it is the only way to run them without their code."""
     if not ((foreign := foreign_parts(model.spec.model)) or onnx or int8):
         return []
@@ -55,4 +57,4 @@ def export_model(
     sweep(Path(out).resolve().parent)
     with atomic_path(Path(out).resolve()) as folder:
         write_model(folder, *model)
-        return _add_graphs(folder, model, onnx, int8, samples)
+        return add_graphs(folder, model, onnx, int8, samples)

@@ -1,7 +1,9 @@
 """ONNX files that are checked against torch before they are kept."""
 
+import io
 import logging
 import warnings
+from contextlib import redirect_stderr
 from importlib.resources import files
 from pathlib import Path
 
@@ -41,7 +43,7 @@ class OnnxExporter:
         if self.is_frozen:
             # The exporter saves only the weights of registered modules.
             segmentor.backbone._modules["vit"], segmentor.backbone.precision = segmentor.backbone.vit, "float32"
-        self.images = [spec.preprocessing.resize(rgb) for rgb in _photographs(samples)]
+        self.images = [np.array(spec.preprocessing.resize(rgb)) for rgb in _photographs(samples)]
         self.names, self.expected = list(self.runtime(self.images[0][None])), self._probabilities(self.runtime)
         self.free_axes = (0,) if spec.preprocessing.fit == "stretch" else (0, 1, 2)
 
@@ -57,7 +59,8 @@ class OnnxExporter:
         axes = {"image": dict.fromkeys(self.free_axes, torch.export.Dim.DYNAMIC)}
         fix = _FIXED_SIZE if len(self.free_axes) > 1 else ""
         with refusing(lambda error: f"ONNX can't hold this model ({first_line(error.__cause__ or error):.200}).{fix}"):
-            with warnings.catch_warnings(action="ignore"):
+            # Where its first way to trace fails, as on mmseg's sliding, torch prints the whole graph.
+            with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
                 names = {"input_names": [INPUT], "output_names": self.names}
                 program = torch.onnx.export(
                     self.runtime.network, (example,), **names, dynamic_shapes=axes, verbose=False

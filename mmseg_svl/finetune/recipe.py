@@ -9,6 +9,7 @@ from typing import NamedTuple
 from mmengine.config import Config
 
 from mmseg_svl.engine.configs import read_config
+from mmseg_svl.export.description import spec_of
 from mmseg_svl.finetune.split import validation_indices
 from mmseg_svl.imaging.check_data import check_data
 from mmseg_svl.imaging.folders import Pair
@@ -102,6 +103,8 @@ def _recipe(job: TrainingJob) -> Config:
 
 
 def _scale_schedule(config: Config, steps: int) -> None:
+    if "max_epochs" in config.train_cfg:
+        raise UserError("`train` counts steps, and this config counts epochs. Run it with tools/train.py.")
     factor = steps / config.train_cfg.max_iters
 
     def scaled(part: dict) -> dict:
@@ -113,7 +116,8 @@ def _scale_schedule(config: Config, steps: int) -> None:
     config.param_scheduler = [s for s in schedulers if s.get("end", steps) > s.get("begin", 0) + 1] or None
     interval = max(1, steps // _VALIDATIONS)
     config.train_cfg.update(max_iters=steps, val_interval=interval)
-    config.default_hooks.checkpoint.update(interval=min(interval, 50), max_keep_ckpts=1, save_best="BER", rule="less")
+    kept = {"interval": min(interval, 50), "max_keep_ckpts": 1, "save_best": "BER"}
+    config.default_hooks.checkpoint = {"type": "AtomicCheckpointHook", "by_epoch": False} | kept
 
 
 def _identity(job: TrainingJob, data: Data, config: Config) -> str:
@@ -134,6 +138,10 @@ def make_config(job: TrainingJob, data: Data) -> Config:
     config.train_dataloader.dataset = data.train_set | {"pipeline": config.train_dataloader.dataset.pipeline}
     val_set = data.val_set | {"pipeline": config.test_dataloader.dataset.pipeline}
     config.val_dataloader.dataset = config.test_dataloader.dataset = val_set
+    # The recipe may be one of mmseg's own.
+    config.runner_type, config.val_evaluator = "ShadowRunner", {"type": "BERMetric"}
+    config.default_hooks.setdefault("feature_cache", {"type": "FeatureCacheHook"})
+    spec_of(config)  # a model that can't be exported isn't trained
     config.job = _identity(job, data, config)
     config.default_hooks.feature_cache.folder = str(job.out / "feature_cache")
     config.work_dir, config.log_level = str(job.out / "run"), "ERROR"

@@ -21,6 +21,7 @@ from mmseg_svl.evaluation.protocols import PROTOCOLS
 from mmseg_svl.evaluation.report import write_report
 from mmseg_svl.evaluation.tables import results_table
 from mmseg_svl.export.checkpoint import load_checkpoint, write_model
+from mmseg_svl.export.job import add_graphs
 from mmseg_svl.finetune.recipe import Data, TrainingJob, make_config, split_data
 from mmseg_svl.finetune.split import split_table
 from mmseg_svl.imaging.images import write_image
@@ -100,6 +101,8 @@ def _finish(job: TrainingJob, data: Data, checkpoint: Path) -> list[dict[str, An
             f"checkpoint, so expect a little less on new images.\n\n{results_table(results, 2).markdown()}"
         )
         write_model(folder, *model._replace(card=model_card(model.spec, training, terms_in(model.card))))
+        for finding in add_graphs(folder, model):
+            print(finding)
     return results
 
 

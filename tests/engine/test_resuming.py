@@ -81,14 +81,13 @@ def test_so_does_one_by_epochs(step, config, tmp_path):
     assert_same_weights(tmp_path / "whole/iter_8.pth", tmp_path / "run/iter_8.pth")
 
 
-@pytest.mark.parametrize("processes", [2, 4])
-def test_so_does_one_on_several_processes(processes, config, tmp_path):
+def test_so_does_one_on_two_processes(config, tmp_path):
     config.train_dataloader.batch_size = 8
     file = tiny.saved(config, tmp_path / "config.py")
-    tiny.run("tools/dist_train.sh", file, processes)
+    tiny.run("tools/dist_train.sh", file, 2)
     (tmp_path / "stopped").mkdir()
     shutil.copy(tmp_path / "run/iter_2.pth", tmp_path / "stopped")
-    assert "iter: 2" in tiny.run("tools/dist_train.sh", file, processes, "--resume", "--work-dir", tmp_path / "stopped")
+    assert "iter: 2" in tiny.run("tools/dist_train.sh", file, 2, "--resume", "--work-dir", tmp_path / "stopped")
     assert_same_weights(tmp_path / "run/iter_7.pth", tmp_path / "stopped/iter_7.pth")
 
 

@@ -53,6 +53,13 @@ def test_training_from_a_model_starts_at_its_weights_and_size(model, data, tmp_p
     assert ShadowDetector.load(tmp_path / "out/model").spec.preprocessing.size == [tiny.SIZE] * 2
 
 
+def test_a_recipe_that_cannot_be_exported_is_not_trained(weights, data, tmp_path, cli):
+    config = tiny.config("svl_detail_open.py", weights, tmp_path)
+    config.test_dataloader.dataset.pipeline.insert(2, {"type": "CLAHE"})
+    command = ["train", *pairs(data), "--out", tmp_path / "out", "--config", tiny.saved(config, tmp_path / "x.py")]
+    assert "A model folder can't" in cli(*command, status=1) and not (tmp_path / "out").exists()
+
+
 def test_duplicates_stay_on_one_side_of_the_split(tmp_path):
     for copy in "ab":
         write_scenes(tmp_path / copy, 10, (32, 32))

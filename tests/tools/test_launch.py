@@ -22,9 +22,11 @@ def test_the_papers_config_trains_resumes_and_tests_in_4_processes(weights, tmp_
     file = tiny.saved(config, tmp_path / "config.py")
     output = tiny.run("tools/dist_train.sh", file, 4)
     assert "4 on each of 4" in output and "Iter(val)" in output
-    (tmp_path / "run/iter_3.pth").unlink()
+    (tmp_path / "run/iter_3.pth").rename(tmp_path / "whole.pth")
     (tmp_path / "run/last_checkpoint").write_text(str(tmp_path / "run/iter_2.pth"))
     assert "resumed epoch: 0, iter: 2" in tiny.run("tools/dist_train.sh", file, 4, "--resume")
+    ends = (torch.load(tmp_path / name, weights_only=False)["state_dict"] for name in ("whole.pth", "run/iter_3.pth"))
+    torch.testing.assert_close(*ends, rtol=0, atol=0)
 
     # Seven images: neither 3 nor 4 divides them.
     test = [file, tmp_path / "run/iter_3.pth"]

@@ -7,5 +7,5 @@ model = dict(
         bgr_to_rgb=True,
         size_divisor=1,
     ),
-    test_cfg=dict(crf=True),
+    test_cfg=dict(mode="whole", crf=True),
 )
