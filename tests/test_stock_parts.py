@@ -110,6 +110,7 @@ PARTS = {
     "ICNeck": neck("ICNeck", [8] * 3, in_channels=tuple(WIDE[:3]), out_channels=8),
     "slide": setting(model__test_cfg=SLIDE),
     "stock readers": stock_readers,
+    "BGR": setting(model__data_preprocessor__bgr_to_rgb=False),
     "stock segmentor, neck and slide": stock_segmentor(FPN, setting(model__test_cfg=SLIDE)),
     "stock segmentor and readers": stock_segmentor(stock_readers),
     "LoRA": partial(on_vit, lora_rank=2),

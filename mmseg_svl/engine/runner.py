@@ -79,7 +79,9 @@ class ShadowRunner(Runner):
         """A checkpoint, and whether to resume from it or only take its weights."""
         if not self._resume or (self._load_from is not None and self._resume != LATEST):
             return self._load_from, bool(self._resume)
-        latest = find_latest_checkpoint(self.work_dir) or next(reversed(_periodic_checkpoints(self.work_dir)), None)
+        # Without the pointer, mmengine's search prints a complaint.
+        pointed = Path(self.work_dir, "last_checkpoint").exists() and find_latest_checkpoint(self.work_dir)
+        latest = pointed or next(reversed(_periodic_checkpoints(self.work_dir)), None)
         if latest is None:
             return self._load_from, False
         # The pointer is absolute, and the work folder may have moved.

@@ -27,6 +27,8 @@ class ShadowDataPreProcessor(SegDataPreProcessor):
     def __init__(self, input_size: Size | None = None, **options: Any) -> None:
         super().__init__(**options)
         self.input_size = None if input_size is None else as_shape(input_size)
+        # mmseg and its fork keep this under different names.
+        self.gives_rgb = bool(options.get("bgr_to_rgb") or options.get("rgb_to_bgr"))
 
     def _resized(self, image: Tensor, sample: SegDataSample) -> tuple[Tensor, SegDataSample]:
         """The work of a `PillowResize` that knew no size, as in mmseg's inference API."""

@@ -31,7 +31,7 @@ class Network(nn.Module):
     def forward(self, image: Tensor) -> dict[str, Tensor]:
         given, (height, width) = self.segmentor.data_preprocessor, image.shape[1:3]
         pixels = image.permute(0, 3, 1, 2).contiguous().float()
-        inputs = ((pixels if given.channel_conversion else pixels.flip(1)) - given.mean) / given.std
+        inputs = ((pixels if given.gives_rgb else pixels.flip(1)) - given.mean) / given.std
         if padding := given.test_cfg:
             step = padding.get("size_divisor", 1)
             rows, columns = padding.get("size") or [(side + step - 1) // step * step for side in (height, width)]
