@@ -80,7 +80,8 @@ class ShadowRunner(Runner):
         if not self._resume or (self._load_from is not None and self._resume != LATEST):
             return self._load_from, bool(self._resume)
         # Without the pointer, mmengine's search prints a complaint.
-        pointed = Path(self.work_dir, "last_checkpoint").exists() and find_latest_checkpoint(self.work_dir)
+        has_pointer = Path(self.work_dir, "last_checkpoint").exists()
+        pointed = find_latest_checkpoint(self.work_dir) if has_pointer else None
         latest = pointed or next(reversed(_periodic_checkpoints(self.work_dir)), None)
         if latest is None:
             return self._load_from, False

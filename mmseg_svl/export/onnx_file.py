@@ -13,7 +13,7 @@ import torch
 from mmseg_svl.export.int8 import level_activations, quantise
 from mmseg_svl.imaging.folders import list_images
 from mmseg_svl.imaging.images import read_image
-from mmseg_svl.inference.runtimes.onnx_runtime import INPUT, OnnxRuntime
+from mmseg_svl.inference.runtimes.onnx_runtime import BATCH, INPUT, OnnxRuntime
 from mmseg_svl.inference.runtimes.protocol import OUTPUT, Runtime
 from mmseg_svl.inference.runtimes.torch_runtime import TorchRuntime
 from mmseg_svl.models.backbones import FrozenViT
@@ -45,7 +45,7 @@ class OnnxExporter:
             segmentor.backbone._modules["vit"], segmentor.backbone.precision = segmentor.backbone.vit, "float32"
         self.images = [np.array(spec.preprocessing.resize(rgb)) for rgb in _photographs(samples)]
         self.names, self.expected = list(self.runtime(self.images[0][None])), self._probabilities(self.runtime)
-        self.free_axes = (0,) if spec.preprocessing.fit == "stretch" else (0, 1, 2)
+        self.free_axes = [BATCH] if spec.preprocessing.fit == "stretch" else [BATCH, "height", "width"]
 
     def _probabilities(self, runtime: Runtime) -> np.ndarray:
         return np.concatenate([runtime(image[None])[OUTPUT].ravel() for image in self.images])
@@ -56,7 +56,7 @@ class OnnxExporter:
         for library in ("torch.onnx", "onnxscript"):
             logging.getLogger(library).setLevel(logging.ERROR)
         example = torch.from_numpy(np.stack([self.images[0]] * 2))  # a batch of one would pass for a fixed size
-        axes = {"image": dict.fromkeys(self.free_axes, torch.export.Dim.DYNAMIC)}
+        axes = {"image": dict(enumerate(self.free_axes))}
         fix = _FIXED_SIZE if len(self.free_axes) > 1 else ""
         with refusing(lambda error: f"ONNX can't hold this model ({first_line(error.__cause__ or error):.200}).{fix}"):
             # Where its first way to trace fails, as on mmseg's sliding, torch prints the whole graph.

@@ -9,13 +9,14 @@ from mmseg_svl.inference.runtimes.protocol import Runtime
 from mmseg_svl.utils.errors import first_line, refusing
 from mmseg_svl.utils.parallel import usable_cores
 
-INPUT = "image"
+INPUT, BATCH = "image", "batch"
 
 
 class OnnxRuntime(Runtime):
     def __init__(self, file: Path) -> None:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # its errors are raised too
+        options.add_free_dimension_override_by_name(BATCH, 1)  # with known shapes, more of the graph is folded
         options.intra_op_num_threads = usable_cores()
         # Spinning would take the cores from the threads that read, refine and write.
         options.add_session_config_entry("session.force_spinning_stop", "1")
