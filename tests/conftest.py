@@ -9,6 +9,7 @@ import mmseg_svl  # noqa: F401
 # isort: split
 import tiny
 import torch
+from huggingface_hub import hf_hub_download
 from hypothesis import settings
 from mmengine.logging import MessageHub, MMLogger
 from mmengine.registry import init_default_scope
@@ -16,6 +17,9 @@ from mmengine.registry import init_default_scope
 from mmseg_svl.cli.main import main
 from mmseg_svl.export.job import export_model
 from mmseg_svl.imaging.synthetic import write_scenes
+from mmseg_svl.store.folder import ModelFolder
+from mmseg_svl.store.hub import fetching, hub_options
+from mmseg_svl.utils.errors import UserError
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -101,3 +105,14 @@ def cli(capsys):
         return output
 
     return run
+
+
+@pytest.fixture(scope="session")
+def real_hub():
+    """For the shipped models, whose backbone comes from there."""
+    name = ModelFolder.open().spec().backbone["name"]
+    try:
+        with fetching(name):
+            hf_hub_download(name, "config.json", **hub_options(name))
+    except UserError:
+        pytest.skip("the Hub is out of reach")

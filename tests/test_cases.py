@@ -6,7 +6,7 @@ import pytest
 import tiny
 
 
-def test_each_image_gets_the_mask_of_the_clean_one(real, tmp_path, cli):
+def test_each_image_gets_the_mask_of_the_clean_one(real, real_hub, tmp_path, cli):
     if not (real / "data/cases").is_dir():
         pytest.skip("the test data has no cases")
     cli("predict", real / "data/cases/images", "--out", tmp_path)

@@ -18,6 +18,7 @@ _PINNED = {
     "facebook/dinov2-base": "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
     "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
 }
+_LONGEST_WAIT = 2_000_000  # seconds. A timeout that means "for ever" overflows as the Hub's client opens a connection
 
 
 @cache
@@ -38,6 +39,7 @@ def download_folder() -> str:
 
 def fetching(name: str) -> AbstractContextManager[None]:
     """Turn a failure to get pretrained weights into the steps to take."""
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT)
     return refusing(
         lambda error: (
             f"Can't load the weights {name!r}: {first_line(error)}\n"

@@ -3,7 +3,6 @@
 import json
 from dataclasses import replace
 
-import huggingface_hub
 import numpy as np
 import pytest
 from mmengine.config import Config
@@ -16,11 +15,7 @@ from mmseg_svl.utils.configs import config_folder
 
 
 @pytest.fixture(scope="module")
-def detector():
-    try:
-        huggingface_hub.hf_hub_download(ModelFolder.open().spec().backbone["name"], "config.json")
-    except OSError:
-        pytest.skip("the Hub is out of reach")
+def detector(real_hub):
     return ShadowDetector.load()
 
 

@@ -108,7 +108,8 @@ def test_the_real_names_load_and_a_gate_gives_the_steps_to_take(hub, weights, tm
         monkeypatch.delenv(name)
     clip = json.loads((weights / "clip/open_clip_config.json").read_text())["model_cfg"]
     folders = {"HF_HOME": str(tmp_path / "home"), "MMSEG_SVL_CACHE": str(tmp_path / "cache")}
-    tiny.run(sys.executable, "-c", LOAD_ALL % (TOKEN, clip, tiny.WIDTH), HF_ENDPOINT=hub, **folders)
+    settings = {"HF_ENDPOINT": hub, "HF_HUB_ETAG_TIMEOUT": str(10**9)}
+    tiny.run(sys.executable, "-c", LOAD_ALL % (TOKEN, clip, tiny.WIDTH), **settings, **folders)
     assert len(list((tmp_path / "home/hub").glob("models--*"))) == 4
 
 
