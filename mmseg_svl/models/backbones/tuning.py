@@ -3,30 +3,38 @@
 from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.nn.utils import parametrize
+
+from mmseg_svl.models.fast_layers import Linear, replace_layers
 
 
-class _LowRank(nn.Module):
-    """LoRA, on the weight itself: timm's attention reads its layers' weights, and never calls them."""
+class _Adapted(Linear):
+    """LoRA. Adding it to the output, and not to the weight, spares the weight's gradient: a third of a step."""
 
-    def __init__(self, layer: nn.Linear, rank: int) -> None:
-        super().__init__()
-        self.down = nn.Parameter(torch.randn(rank, layer.in_features) / layer.in_features**0.5)
-        self.up = nn.Parameter(torch.zeros(layer.out_features, rank))
+    down: Tensor
+    up: Tensor
 
-    def forward(self, weight: Tensor) -> Tensor:
-        return weight + (self.up @ self.down).to(weight.dtype)
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x) + F.linear(F.linear(x, self.down), self.up)
+
+
+def _add_adapters(block: nn.Module, rank: int) -> None:
+    replace_layers(block, lambda x: _Adapted(x.in_features, x.out_features) if isinstance(x, nn.Linear) else None)
+    for layer in block.modules():
+        if isinstance(layer, _Adapted):
+            layer.down = nn.Parameter(torch.randn(rank, layer.in_features) / layer.in_features**0.5)
+            layer.up = nn.Parameter(torch.zeros(layer.out_features, rank))
+        elif hasattr(layer, "qkv_bias_separate"):
+            layer.qkv_bias_separate = True  # or timm's attention reads its layer's weight, and never calls the layer
 
 
 def _tune(block: nn.Module, rank: int) -> nn.ParameterDict:
     if rank:
-        for layer in [module for module in block.modules() if isinstance(module, nn.Linear)]:
-            parametrize.register_parametrization(layer, "weight", _LowRank(layer, rank))
+        _add_adapters(block, rank)
     else:
         block.requires_grad_()
-    named = ((name.replace(".parametrizations.weight.0", ""), x) for name, x in block.named_parameters())
-    return nn.ParameterDict({name.replace(".", "_"): x for name, x in named if x.requires_grad})
+    return nn.ParameterDict({name.replace(".", "_"): x for name, x in block.named_parameters() if x.requires_grad})
 
 
 def tune_blocks(blocks: Sequence[nn.Module], count: int, rank: int) -> nn.ModuleDict:
@@ -36,5 +44,7 @@ def tune_blocks(blocks: Sequence[nn.Module], count: int, rank: int) -> nn.Module
 
 def merge_adapters(model: nn.Module) -> None:
     """Add each adapter to its weight, so that predicting costs no more than without it."""
-    for layer in [module for module in model.modules() if parametrize.is_parametrized(module, "weight")]:
-        parametrize.remove_parametrizations(layer, "weight")
+    for layer in model.modules():
+        if isinstance(layer, _Adapted):
+            layer.weight.data = layer.weight.data + layer.up.data @ layer.down.data
+    replace_layers(model, lambda x: Linear(x.in_features, x.out_features) if isinstance(x, _Adapted) else None)
