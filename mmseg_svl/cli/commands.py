@@ -126,7 +126,7 @@ def export(given: Namespace) -> int:
     with _loading():
         from mmseg_svl.export.job import export_model
 
-    findings = export_model(given.source, given.out, given.onnx, given.int8, given.samples, given.backbone)
+    findings = export_model(given.source, given.out, given.onnx, given.int8, given.samples, given.backbone, given.thin)
     print(*findings, f"Model: {given.out}", sep="\n")
     return 0
 

@@ -11,10 +11,10 @@ from mmseg_svl.cli import commands
 from mmseg_svl.evaluation.protocols import PROTOCOLS
 from mmseg_svl.evaluation.report import FORMATS
 from mmseg_svl.imaging.output_formats import OUTPUT_FORMATS
-from mmseg_svl.utils.errors import UserError, explain
+from mmseg_svl.utils.errors import UserError, explain, needing_full_install
 from mmseg_svl.version import __version__
 
-_MODEL = "a model folder, a Hub id, or 'bundled'"
+_MODEL = "a model folder, a Hub id, 'accurate' or 'bundled'"
 
 
 def _add_predict(add: Any) -> None:
@@ -25,7 +25,7 @@ def _add_predict(add: Any) -> None:
     add("--save", default="mask", help=f"any of these, with commas between (default: mask). {formats}")
     add("--crf", action=argparse.BooleanOptionalAction, help="refine the edges (default: as the model says)")
     add("--tile", type=int, metavar="N", help="predict in overlapping N×N tiles, for aerial images")
-    add("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
+    add("--device", help="such as cpu or cuda:1 (default: the CPU for an ONNX model, else a GPU if there is one)")
     add("--batch-size", type=int, metavar="N", help="default: 8 on a GPU, 1 on a CPU")
     add("--backbone", metavar="PATH", help="a local copy of the model's frozen backbone")
     add("--compile", action="store_true", help="use torch.compile, which pays on long GPU jobs")
@@ -84,6 +84,7 @@ def _add_export(add: Any) -> None:
     add("--out", required=True, metavar="DIR")
     add("--onnx", action="store_true", help="add model.onnx")
     add("--int8", action="store_true", help="add model.int8.onnx, which `predict` then uses")
+    add("--thin", action="store_true", help="as --int8, but without the frozen backbone, which is fetched on first use")
     add("--samples", metavar="DIR", help="photographs to check those files on (default: the package's own)")
     add("--backbone", metavar="PATH", help="a local copy of the frozen backbone")
 
@@ -124,7 +125,8 @@ def _parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     parsed = _parser().parse_args(arguments)
     try:
-        return parsed.command(parsed)
+        with needing_full_install():
+            return parsed.command(parsed)
     except (UserError, OSError) as error:
         commands.complain("error", explain(error))
         return 1

@@ -10,6 +10,8 @@ from mmseg.registry import TRANSFORMS
 from mmseg_svl.imaging.folders import sample_name
 from mmseg_svl.imaging.synthetic import add_border, add_dark_object, shadow_free_picture
 
+_ENDLESS = 2**30
+
 
 def _crop(image: np.ndarray, mask: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     scale, aspect = random.uniform(0.55, 1), np.exp(random.uniform(-0.2, 0.2))
@@ -43,7 +45,7 @@ class ShadowViews(BaseTransform):
     Views 0 and 1 are the image and its mirror image. The others are also cropped and exposed differently.
 
     Args:
-        views: How many views an image has.
+        views: How many views an image has. With None, every draw is a new one, which suits a backbone that learns.
         distractors: The share of those other views that get a border or a dark object, which are not shadow.
         negatives: The share of draws that give a generated picture with no shadow in place of the image.
         lit_crops: The share of draws that give a part of the image with no shadow. Nearly every photograph in a
@@ -51,19 +53,20 @@ class ShadowViews(BaseTransform):
     """
 
     def __init__(
-        self, views: int = 6, distractors: float = 0.0, negatives: float = 0.0, lit_crops: float = 0.0
+        self, views: int | None = 6, distractors: float = 0.0, negatives: float = 0.0, lit_crops: float = 0.0
     ) -> None:
         self.views, self.distractors, self.negatives, self.lit_crops = views, distractors, negatives, lit_crops
 
     def transform(self, results: dict) -> dict:
         image, mask = results["img"], results["gt_seg_map"]
         draw = np.random.rand()
-        view = self.views if draw < self.lit_crops + self.negatives else np.random.randint(self.views)
+        is_extra, views = draw < self.lit_crops + self.negatives, self.views or _ENDLESS
+        view = views if is_extra and self.views else np.random.randint(views)
         random = np.random.default_rng([zlib.crc32(sample_name(results).encode(errors="replace")), view])
         if draw < self.lit_crops:
             image, mask = _lit_crop(image, mask)
             image = _expose(image, random)
-        elif view == self.views:
+        elif is_extra:
             image = shadow_free_picture(random)[..., ::-1]
             mask = np.zeros(image.shape[:2], np.uint8)
         elif view >= 2:

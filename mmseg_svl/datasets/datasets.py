@@ -101,16 +101,16 @@ class ShadowDataset(BaseDataset):
     def subset_of(self, pair: Pair) -> str | None:
         return None
 
+    def named_images(self) -> dict[str, Path]:
+        files = list_images(self.root / self.images)
+        if not files:
+            raise UserError(f"{self.root / self.images} holds no images.")
+        names = mask_names([file.relative_to(self.root / self.images) for file in files])
+        return {name.removesuffix(".png"): file for name, file in zip(names, files)}
+
     def load_data_list(self) -> list[dict]:
         if self.masks is None:
-            files = list_images(self.root / self.images)
-            if not files:
-                raise UserError(f"{self.root / self.images} holds no images.")
-            names = mask_names([file.relative_to(self.root / self.images) for file in files])
-            return [
-                {"img_path": str(file), "name": name.removesuffix(".png"), "bands": self.bands}
-                for file, name in zip(files, names)
-            ]
+            return [{"img_path": str(file), "name": x, "bands": self.bands} for x, file in self.named_images().items()]
         pairs = self.pairs()
         reading = read_set([pair.mask for pair in pairs], self.mask_options)
         print_log(f"In the masks of {self.root / self.masks}, {reading.describe()}.", "current")

@@ -68,6 +68,9 @@ class LoadShadowMask(BaseTransform):
         return self._readings[mask.parent, ending]
 
     def transform(self, results: dict) -> dict:
+        if results.get("is_shadow_free"):
+            levels = np.zeros(results["ori_shape"], np.uint8)
+            return results | {"gt_levels": levels, "gt_seg_map": levels.copy(), "seg_fields": ["gt_seg_map"]}
         if not (path := results.get("seg_map_path")):
             return results
         if "mask_reading" in results and self.options != MaskOptions():

@@ -33,7 +33,7 @@ class FeatureCacheHook(Hook):
 
     def before_train(self, runner: Runner) -> None:
         vits = [module for module in runner.model.modules() if hasattr(module, "identity") and hasattr(module, "cache")]
-        self._backbones = [vit for vit in vits if not vit.tuned]
+        self._backbones = [vit for vit in vits if not vit.learns]
         if self.enabled and self._backbones != vits:
             runner.logger.info("The backbone learns, so its features are not cached.")
         if not self.enabled:

@@ -35,6 +35,12 @@ def _periodic_checkpoints(folder: str) -> list[Path]:
     return [Path(folder, match[0]) for match in sorted(filter(None, named), key=lambda match: int(match[1]))]
 
 
+def _teachers_terms(dataset: Any) -> list[str]:
+    """Those of the models that labelled a data set, or any set that it wraps."""
+    parts = getattr(dataset, "datasets", [dataset.dataset] if hasattr(dataset, "dataset") else [])
+    return [getattr(dataset, "terms", ""), *(terms for part in parts for terms in _teachers_terms(part))]
+
+
 @RUNNERS.register_module()
 class ShadowRunner(Runner):
     _terms: str | None = None  # of the weights that this run started from
@@ -102,7 +108,7 @@ class ShadowRunner(Runner):
         """A learning rate for a frozen backbone would be passed over in silence."""
         model = self.model.module if is_model_wrapper(self.model) else self.model
         frozen = [
-            name for name, module in model.named_modules() if hasattr(module, "refuse_tuning") and not module.tuned
+            name for name, module in model.named_modules() if hasattr(module, "refuse_tuning") and not module.learns
         ]
         paramwise = (self.cfg.get("optim_wrapper") or {}).get("paramwise_cfg") or {}
         for key, options in paramwise.get("custom_keys", {}).items():
@@ -172,4 +178,7 @@ class ShadowRunner(Runner):
             )
 
     def save_checkpoint(self, *args: Any, meta: dict | None = None, **kwargs: Any) -> None:
-        super().save_checkpoint(*args, meta=(meta or {}) | ({"terms": self._terms} if self._terms else {}), **kwargs)
+        terms = self._terms or ""
+        for more in _teachers_terms(getattr(getattr(self._train_loop, "dataloader", None), "dataset", None)):
+            terms = terms if more in terms else f"{terms}\n\n{more}".strip()
+        super().save_checkpoint(*args, meta=(meta or {}) | ({"terms": terms} if terms else {}), **kwargs)

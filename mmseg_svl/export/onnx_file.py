@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from mmseg_svl.export.int8 import level_activations, quantise
+from mmseg_svl.export.thin import Thinner
 from mmseg_svl.imaging.folders import list_images
 from mmseg_svl.imaging.images import read_image
 from mmseg_svl.inference.runtimes.onnx_runtime import BATCH, INPUT, OnnxRuntime
@@ -74,15 +75,17 @@ class OnnxExporter:
             raise UserError(f"The ONNX file disagrees with torch, by up to {errors.max():.3g}, and was not written.")
         return f"ONNX: probabilities are within {errors.max():.1e} of torch's on {len(self.images)} photographs."
 
-    def write_int8(self, file: Path) -> str:
+    def write_int8(self, file: Path, thinner: Thinner | None = None) -> str:
         """It changes the network, so it comes last."""
         if not self.is_frozen:
             raise UserError("--int8 speeds up a ViT's matrix products, and this model has no ViT.")
         # On half of the photographs, so that the check also sees others.
         level_activations(self.runtime.network, lambda: [self.runtime(image[None]) for image in self.images[::2]])
         self.write(file)
+        names = thinner.names_in(file) if thinner else {}
         quantise(file)
-        agreement = np.mean((self._probabilities(OnnxRuntime(file)) > 0.5) == (self.expected > 0.5))
+        runtime = OnnxRuntime(file, thinner.thin(file.parent, names) if thinner else None)
+        agreement = np.mean((self._probabilities(runtime) > 0.5) == (self.expected > 0.5))
         finding = f"int8: masks agree with float32's on {agreement:.2%} of the pixels of {len(self.images)} photographs"
         if agreement < MIN_INT8_AGREEMENT:
             raise UserError(f"{finding}, which is under {MIN_INT8_AGREEMENT:.0%}. Export without --int8.")

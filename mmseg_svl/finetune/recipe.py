@@ -81,6 +81,10 @@ def split_data(job: TrainingJob) -> Data:
     return Data([pairs[index] for index in train], [pairs[index] for index in val], train_set, val_set, reading)
 
 
+def _is_tuned(backbone: dict) -> bool:
+    return bool(backbone.get("tuned_blocks") or backbone.get("lora_rank"))
+
+
 def _recipe(job: TrainingJob) -> Config:
     """The config to start from, with the starting model and its input size put in."""
     if job.start is None:
@@ -90,14 +94,13 @@ def _recipe(job: TrainingJob) -> Config:
         raise UserError(f"{job.start.path} was trained with mmseg's own pipeline. Go on with its config and load_from.")
     recipe = _RECIPES.get(spec.model["decode_head"]["type"], _DEFAULT_RECIPE)
     config = read_config(job.config or config_folder() / recipe)
-    decay = config.model.decode_head.get("auxiliary_weight")
+    decay, is_tuning = config.model.decode_head.get("auxiliary_weight"), _is_tuned(config.model.backbone)
     config.model, config.load_from = job.start.segmentor_config(), str(job.out / "start.pth")
     if "auxiliary_weight" in config.model.decode_head:  # the model's own counts the steps of another run
         config.model.decode_head.auxiliary_weight = decay
     config.optim_wrapper.optimizer.lr *= _RATE_FROM_MODEL
-    if config.model.backbone.get("tuned_blocks") or config.model.backbone.get("lora_rank"):
-        tuned = read_config(config_folder() / "svl_detail_tuned.py").optim_wrapper.paramwise_cfg
-        config.optim_wrapper.setdefault("paramwise_cfg", tuned)  # the head's rate would undo the pretraining
+    if _is_tuned(config.model.backbone):
+        config.model.backbone.frozen = not is_tuning  # only a recipe that tunes has a rate for it
     own = {"size": None, "interpolation": spec.preprocessing.interpolation}
     return Config(edit_parts(config.to_dict(), lambda part: part | own if part.get("type") == "PillowResize" else part))
 
@@ -135,7 +138,10 @@ def make_config(job: TrainingJob, data: Data) -> Config:
     config = _recipe(job)
     passes = _PASSES * len(data.train) // config.train_dataloader.batch_size
     _scale_schedule(config, job.steps or min(max(passes, _MIN_STEPS), _MAX_STEPS))
-    config.train_dataloader.dataset = data.train_set | {"pipeline": config.train_dataloader.dataset.pipeline}
+    if (given := config.train_dataloader.dataset).type == "MixedDataset":
+        given.datasets[0] = data.train_set | {"pipeline": given.datasets[0].get("pipeline") or given.pipeline}
+    else:
+        config.train_dataloader.dataset = data.train_set | {"pipeline": given.pipeline}
     val_set = data.val_set | {"pipeline": config.test_dataloader.dataset.pipeline}
     config.val_dataloader.dataset = config.test_dataloader.dataset = val_set
     # The recipe may be one of mmseg's own.

@@ -16,6 +16,7 @@ from mmseg_svl.utils.errors import UserError
 _RECIPE_PIXELS = 640 * 480  # what the CRF's widths were set for
 _EXACT_UP_TO = 2**20  # the recipe stays as published for images of the data sets' size
 _CRF_PIXELS = 2**22  # larger images are refined at this size, which bounds the CRF's time and memory
+_MAX_SCALES = 8
 
 
 def restore(probability: np.ndarray, shape: Shape, interpolation: str = "bilinear") -> np.ndarray:
@@ -48,10 +49,16 @@ class PostProcessing:
     mode: Literal["whole", "slide"] = "whole"
     crop_size: Sequence[int] | None = None
     stride: Sequence[int] | None = None
+    scales: Sequence[float] | None = None  # views to average, as shares of the input's size
+    flip: bool = False  # and their mirror images
 
     def __post_init__(self) -> None:
-        if self.crf not in (True, False):
-            raise UserError(f"crf is True or False, not {self.crf!r}.")
+        for name, switch in {"crf": self.crf, "flip": self.flip}.items():
+            if switch not in (True, False):
+                raise UserError(f"{name} is True or False, not {switch!r}.")
+        scales = self.scales or []
+        if not (isinstance(scales, Sequence) and len(scales) <= _MAX_SCALES and all(0.25 <= x <= 1 for x in scales)):
+            raise UserError(f"scales lists up to {_MAX_SCALES} shares of the input's size, from 0.25 to 1.")
         crop, stride = self.crop_size or (), self.stride or ()
         covers = len(crop) == len(stride) == 2 and all(0 < step <= side for step, side in zip(stride, crop))
         if self.mode != "whole" and not (self.mode == "slide" and covers):

@@ -45,7 +45,7 @@ class ShadowDetector:
         compile: bool = False,
         bands: str | Sequence[int] | None = None,
     ) -> "ShadowDetector":
-        """Load the bundled model, a model folder or a Hub id.
+        """Load `"bundled"` (the default), `"accurate"`, a model folder or a Hub id.
 
         Args:
             device: The default is a GPU if there is one. A model that runs in ONNX uses the CPU unless one is named.

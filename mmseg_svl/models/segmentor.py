@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from mmengine.config import ConfigDict
 from mmengine.structures import PixelData
 from mmseg.models import EncoderDecoder
@@ -68,9 +69,23 @@ class ShadowSegmentor(EncoderDecoder):
         logits = (self.slide_inference if slides else self.whole_inference)(inputs, metas)
         return Prediction(logits[:, 1:] - logits[:, :1] if self.out_channels == 2 else logits, {})
 
+    def _mean_of_views(self, inputs: Tensor) -> Prediction:
+        """Over `test_cfg`'s scales and flip, at the first view's size. The explaining maps are that view's."""
+        views = []
+        for scale in self.test_cfg.get("scales") or [1]:
+            size = [round(side * scale) for side in inputs.shape[2:]] if scale < 1 else None
+            scaled = F.interpolate(inputs, size, mode="bicubic", antialias=True) if size else inputs
+            views.append(self._logits(scaled))
+            if self.test_cfg.get("flip"):
+                views.append(Prediction(self._logits(scaled.flip(3)).logits.flip(3), {}))
+        first, maps = views[0]
+        if len(views) > 1:
+            first = torch.stack([resize_to(view.logits.float(), first.shape[2:]) for view in views]).mean(0)
+        return Prediction(first, maps)
+
     def probabilities(self, inputs: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """The shadow probability and the explaining maps of normalised images. The head's threshold maps to 0.5."""
-        logits, maps = self._logits(inputs)
+        logits, maps = self._mean_of_views(inputs)
         logits = logits.float() - math.log(self.threshold / (1 - self.threshold))
         # Hard regions would hide a NaN, and a sigmoid an infinity. Times 0, both give NaN.
         fault = sum((x.float() * 0).sum((1, 2, 3), keepdim=True) for x in (logits, *maps.values()))

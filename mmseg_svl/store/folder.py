@@ -10,19 +10,23 @@ from mmseg_svl.utils.errors import UserError
 from mmseg_svl.utils.storage import StrPath, cache_folder
 
 SPEC, WEIGHTS, CARD, ONNX, INT8 = "model.json", "model.safetensors", "README.md", "model.onnx", "model.int8.onnx"
-GRAPHS = {"onnx": ONNX, "int8": INT8}  # the runtimes that need no torch
-BUNDLED = Path(__file__).parents[1] / "bundled"
+THIN, THIN_RECIPE = "model.thin.onnx", "model.thin.safetensors"
+GRAPHS = {"onnx": [ONNX], "int8": [INT8], "thin": [THIN, THIN_RECIPE]}  # the files of the runtimes that need no torch
+SHIPPED = {name: Path(__file__).parents[1] / name for name in ("bundled", "accurate")}
+BUNDLED = SHIPPED["bundled"]
 
 
 def _needed(snapshot: Path) -> list[str]:
     """Without the card, the model's terms would be lost."""
     runtime = ModelFolder(snapshot).spec().runtime if (snapshot / SPEC).is_file() else ""
-    return [SPEC, WEIGHTS, CARD, *([GRAPHS[runtime]] if runtime in GRAPHS else [])]
+    return [SPEC, WEIGHTS, CARD, *GRAPHS.get(runtime, [])]
 
 
 def _find(model: StrPath | None) -> Path:
-    if model is None or (model == "bundled" and not Path(model, SPEC).exists()):
+    if model is None:
         return BUNDLED
+    if isinstance(model, str) and model in SHIPPED and not Path(model, SPEC).exists():
+        return SHIPPED[model]
     path = Path(model).expanduser()
     if path.is_dir():
         return path
@@ -55,14 +59,14 @@ class ModelFolder:
 
     @staticmethod
     def open(model: StrPath | None = None, backbone: StrPath | None = None) -> "ModelFolder":
-        """The bundled model, a folder, or a Hub id."""
+        """A shipped model, a folder, or a Hub id."""
         return ModelFolder(_find(model), None if backbone is None else os.fspath(backbone))
 
     def file(self, name: str) -> Path:
         file, folder = self.path / name, self.path.resolve()
         if not file.is_file():
             raise UserError(f"{self.path} is not a whole model folder: it has no {name}. Pickles are not read.")
-        if self.path == BUNDLED:  # some installers link a package's files to their own store
+        if self.path in SHIPPED.values():  # some installers link a package's files to their own store
             return file
         # The Hub's cache links a snapshot's files to its blobs.
         from_hub = folder.parent.name == "snapshots" and "blobs" in file.resolve().parts

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import constants, try_to_load_from_cache
+from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
 from mmseg_svl.utils.errors import first_line, refusing
 
@@ -18,6 +18,7 @@ _PINNED = {
     "facebook/dinov2-base": "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
     "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
 }
+_WEIGHTS = "model.safetensors"
 _LONGEST_WAIT = 2_000_000  # seconds. A timeout that means "for ever" overflows as the Hub's client opens a connection
 
 
@@ -49,7 +50,7 @@ def fetching(name: str) -> AbstractContextManager[None]:
     )
 
 
-def cached_snapshot(name: str, revision: str | None = None, marker: str = "model.safetensors") -> Path | None:
+def cached_snapshot(name: str, revision: str | None = None, marker: str = _WEIGHTS) -> Path | None:
     """The folder of a model whose weights have been downloaded. Its name is their revision."""
     for folder in (constants.HF_HUB_CACHE, download_folder()):
         if isinstance(file := try_to_load_from_cache(name, marker, folder, revision), str):
@@ -65,3 +66,11 @@ def hub_options(name: str, revision: str | None = None) -> dict[str, Any]:
     if snapshot := cached_snapshot(name, revision):
         return {"revision": snapshot.name, "cache_dir": str(snapshot.parents[2])}
     return {"revision": revision, "cache_dir": download_folder()}
+
+
+def weights_file(name: str, revision: str | None = None) -> Path:
+    """The safetensors file of a local folder or a Hub id."""
+    if not (options := hub_options(name, revision)):
+        return Path(name, _WEIGHTS)
+    with fetching(name):
+        return Path(hf_hub_download(name, _WEIGHTS, **options))

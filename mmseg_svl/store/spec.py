@@ -81,7 +81,7 @@ class ModelSpec:
     postprocessing: PostProcessing
     threshold: float = 0.5
     backbone: dict[str, str | None] | None = None  # a frozen backbone's name, fingerprint and revision
-    runtime: Literal["torch", "onnx", "int8"] = "torch"
+    runtime: Literal["torch", "onnx", "int8", "thin"] = "torch"
 
     def __post_init__(self) -> None:
         if not 0 < self.threshold < 1:

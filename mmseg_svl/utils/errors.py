@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 # These come from a mistake in a program, ours or a library's, or from the machine.
 _NOT_OF_THE_INPUT = (AssertionError, AttributeError, ImportError, MemoryError, NameError, TypeError)
+_NOT_IN_THE_LIGHT_INSTALL = ("torch", "mmseg", "mmengine", "mmcv", "jinja2", "matplotlib", "scipy")
 
 
 class UserError(ValueError):
@@ -20,6 +21,18 @@ def refusing(describe: Callable[[Exception], str]) -> Iterator[None]:
         raise
     except Exception as error:
         raise UserError(describe(error)) from error
+
+
+@contextmanager
+def needing_full_install() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if error.name not in _NOT_IN_THE_LIGHT_INSTALL:
+            raise
+        raise UserError(
+            f"This needs {error.name}, and so the full install: run `pip install .` in a checkout."
+        ) from error
 
 
 def name_some(items: Sequence[object], limit: int = 10, separator: str = ", ") -> str:

@@ -37,6 +37,16 @@ def test_tta_gives_a_mirrored_image_the_mirrored_result(segmentor, trained):
     torch.testing.assert_close(plain, mirrored.flip(2), atol=1.1 / 255, rtol=0)
 
 
+def test_a_model_averages_the_views_of_its_test_cfg(segmentor):
+    def logit(x):
+        return torch.tensor(float(x.shape[2])) / 64 + x[:, :1]
+
+    segmentor.extract_feat, segmentor.decode_head.explain = lambda x: x, lambda x: Prediction(logit(x), {})
+    segmentor.test_cfg.update(scales=[1, 0.5], flip=True)
+    ramp = torch.linspace(-1, 1, 64).expand(1, 3, 64, 64)
+    torch.testing.assert_close(segmentor.probabilities(ramp)[0].logit(), 0.75 + ramp[:, :1], atol=0.02, rtol=0)
+
+
 @pytest.mark.parametrize("name", ["svl_sbu.py", "dark_region_sbu.py", "svl_detail_sbu.py"])
 def test_nan_from_the_backbone_is_an_error(name, weights):
     segmentor = tiny.build(name, weights).eval().requires_grad_(False)

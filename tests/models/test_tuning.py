@@ -54,6 +54,7 @@ def test_adapters_start_as_nothing_all_learn_and_merge(name):
     frozen, adapted, image = FrozenViT(name, [1]), FrozenViT(name, [1], lora_rank=2).train(), torch.randn(1, 3, 32, 32)
     assert torch.equal(frozen(image)[0], adapted(image)[0])
     assert all(2 in x.shape for x in adapted.parameters())
+    adapted, image = adapted.double(), image.double()  # merging changes the order of the sums
     for weight in adapted.parameters():
         torch.nn.init.normal_(weight)
     (learned := adapted(image)[0]).square().sum().backward()
@@ -69,3 +70,15 @@ def test_tuned_weights_are_never_dropped_and_frozen_ones_start_a_run(weights):
     assert not adapted.load_state_dict(frozen.state_dict(), strict=False).unexpected_keys
     with pytest.raises(UserError, match="the 2 blocks in use"):
         FrozenViT(frozen.name, [1], tuned_blocks=3)
+
+
+@pytest.mark.parametrize("recipe", [None, "svl_detail_tuned.py"])
+def test_training_from_a_tuned_model_keeps_its_backbone_unless_the_recipe_tunes(recipe, weights, data, tmp_path, cli):
+    tuned_run(weights, tmp_path / "run", lora_rank=2)
+    export_model(tmp_path / "run/iter_2.pth", tmp_path / "model")
+    command = ["train", "--images", data / "shadows/train/images", "--masks", data / "shadows/train/masks"]
+    command += ["--config", tiny.config_folder() / recipe] if recipe else []
+    cli(*command, "--from", tmp_path / "model", "--steps", 2, "--out", tmp_path / "out")
+    before, after = (load_file(folder / "model/model.safetensors") for folder in (tmp_path, tmp_path / "out"))
+    changed = {key.partition(".")[0] for key in before if not torch.equal(before[key], after[key])}
+    assert changed == ({"backbone", "decode_head"} if recipe else {"decode_head"})

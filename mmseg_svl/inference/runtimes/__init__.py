@@ -2,14 +2,18 @@
 
 from mmseg_svl.inference.runtimes.protocol import Runtime
 from mmseg_svl.store.folder import GRAPHS, ModelFolder
+from mmseg_svl.store.thin import cached_matrices
+from mmseg_svl.utils.errors import needing_full_install
 
 
 def open_runtime(folder: ModelFolder, device: str | None, compile: bool) -> Runtime:
-    if (graph := GRAPHS.get(folder.spec().runtime)) and device in (None, "cpu"):
+    kind = folder.spec().runtime
+    if kind in GRAPHS and device in (None, "cpu") and not compile:
         from mmseg_svl.inference.runtimes.onnx_runtime import OnnxRuntime
 
-        return OnnxRuntime(folder.file(graph))
-    from mmseg_svl.inference.runtimes.torch_runtime import TorchRuntime
-    from mmseg_svl.models.building import load_segmentor
+        return OnnxRuntime(folder.file(GRAPHS[kind][0]), cached_matrices(folder) if kind == "thin" else None)
+    with needing_full_install():
+        from mmseg_svl.inference.runtimes.torch_runtime import TorchRuntime
+        from mmseg_svl.models.building import load_segmentor
 
     return TorchRuntime(load_segmentor(folder), device, compile)

@@ -7,20 +7,24 @@ import onnxruntime
 
 from mmseg_svl.inference.runtimes.protocol import Runtime
 from mmseg_svl.utils.errors import first_line, refusing
-from mmseg_svl.utils.parallel import usable_cores
+from mmseg_svl.utils.parallel import MAX_WORKERS, usable_cores
 
 INPUT, BATCH = "image", "batch"
 
 
 class OnnxRuntime(Runtime):
-    def __init__(self, file: Path) -> None:
-        options = onnxruntime.SessionOptions()
+    def __init__(self, file: Path, matrices: dict[str, np.ndarray] | None = None) -> None:
+        """`matrices` are those that a thin graph lacks."""
+        self.lanes, options = min(usable_cores(), MAX_WORKERS), onnxruntime.SessionOptions()
         options.log_severity_level = 4  # its errors are raised too
         options.add_free_dimension_override_by_name(BATCH, 1)  # with known shapes, more of the graph is folded
         options.intra_op_num_threads = usable_cores()
         # Spinning would take the cores from the threads that read, refine and write.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         with refusing(lambda error: f"{file} is refused: {first_line(error)}"):
+            if matrices:
+                values = [onnxruntime.OrtValue.ortvalue_from_numpy(matrix) for matrix in matrices.values()]
+                options.add_external_initializers(list(matrices), values)
             self.session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
 
     def __call__(self, images: np.ndarray) -> dict[str, np.ndarray]:

@@ -5,6 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
+from mmseg_svl.utils.parallel import thread_map
+
 OUTPUT = "probability"
 
 
@@ -17,4 +19,4 @@ class Runtime(Protocol):
 
     def side_by_side[Item, Result](self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """An ordered map of work that calls this runtime, with one item in each lane."""
-        return map(work, items)
+        return thread_map(work, items, self.lanes)

@@ -47,6 +47,7 @@ class FrozenViT(BaseModule):
         revision: A commit on the Hub. The default is the one that is cached, or else the latest.
         tuned_blocks: How many of the last blocks learn. The default is all with `lora_rank`, and otherwise none.
         lora_rank: They learn through adapters of this rank on each linear layer, in place of in full.
+        frozen: Load what those blocks have learned, and train them no further. The feature cache then serves them.
     """
 
     fingerprint: Tensor
@@ -62,6 +63,7 @@ class FrozenViT(BaseModule):
         revision: str | None = None,
         tuned_blocks: int | None = None,
         lora_rank: int | None = None,
+        frozen: bool = False,
     ) -> None:
         super().__init__()
         if precision not in ("auto", "float32", "bfloat16"):
@@ -79,7 +81,8 @@ class FrozenViT(BaseModule):
         # Outside _modules, it stays out of state_dict(), train(), init_weights() and the optimiser.
         object.__setattr__(self, "vit", vit)
         self.register_buffer("fingerprint", _fingerprint(vit))
-        self.tuned = tune_blocks(vit.blocks(), count, lora_rank or 0)
+        self.tuned = tune_blocks(vit.blocks(), count, lora_rank or 0).requires_grad_(not frozen)
+        self.learns = bool(count) and not frozen
         if compile:
             vit.compile()
         self.cache: Callable[[Tensor, Encoder, torch.dtype], list[Tensor]] | None = None
@@ -88,12 +91,12 @@ class FrozenViT(BaseModule):
         raise UserError(f"FrozenViT can't be unfrozen that way. Set its lora_rank or tuned_blocks. {fix}".strip())
 
     def requires_grad_(self, requires_grad: bool = True) -> "FrozenViT":
-        return self.refuse_tuning() if requires_grad and not self.tuned else super().requires_grad_(requires_grad)
+        return self.refuse_tuning() if requires_grad and not self.learns else super().requires_grad_(requires_grad)
 
     def settle(self) -> None:
         """Make what was learned part of the ViT. It can then only predict."""
         merge_adapters(self.vit)
-        self.tuned = nn.ModuleDict()
+        self.tuned, self.learns = nn.ModuleDict(), False
         self.vit.requires_grad_(False)
 
     def _apply(self, function: Callable, recurse: bool = True) -> "FrozenViT":
@@ -143,7 +146,7 @@ class FrozenViT(BaseModule):
             self.refuse_tuning()
         patch = self.vit.patch_size
         grid = [max(1, round(side / patch)) for side in pixels.shape[2:]]
-        with nullcontext() if self.tuned else torch.no_grad():
+        with nullcontext() if self.learns else torch.no_grad():
             # The ViT would cut off a remainder, which shifts the map against the mask.
             whole_patches = resize_to(pixels, [side * patch for side in grid])
             if self.cache is not None and self.training:
