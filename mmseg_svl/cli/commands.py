@@ -45,6 +45,14 @@ def _mask_options(given: Namespace) -> MaskOptions:
     return MaskOptions.of(given.shadow_value, given.ignore_value)
 
 
+def _config_options(given: Namespace) -> dict:
+    from mmengine.config import DictAction
+
+    parsed = Namespace(options=None)
+    DictAction([], "options")(None, parsed, given.cfg_options)
+    return parsed.options
+
+
 def predict(given: Namespace) -> int:
     """Write a shadow mask for each image."""
     from mmseg_svl.inference.detector import ShadowDetector
@@ -126,7 +134,8 @@ def export(given: Namespace) -> int:
     with _loading():
         from mmseg_svl.export.job import export_model
 
-    findings = export_model(given.source, given.out, given.onnx, given.int8, given.samples, given.backbone, given.thin)
+    choices = given.onnx, given.int8, given.samples, given.backbone, given.thin
+    findings = export_model(given.source, given.out, *choices, _config_options(given))
     print(*findings, f"Model: {given.out}", sep="\n")
     return 0
 
@@ -134,13 +143,9 @@ def export(given: Namespace) -> int:
 def profile(given: Namespace) -> int:
     """Print a model's parameters, FLOPs and latency."""
     with _loading():
-        from mmengine.config import DictAction
-
         from mmseg_svl.export.cost import measure
 
-    options = Namespace(options=None)
-    DictAction([], "options")(None, options, given.cfg_options)
-    cost = measure(given.source, options.options, given.device, given.backbone)
+    cost = measure(given.source, _config_options(given), given.device, given.backbone)
     print(f"Input: {cost.shape[1]}×{cost.shape[0]}")
     print(f"Trained parameters: {cost.trained:,}\nFrozen parameters: {cost.frozen:,}")
     print(f"FLOPs: {cost.flops / 1e9:.4g} G ({cost.flops / 2e9:.4g} G multiply-adds)")

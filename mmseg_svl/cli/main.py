@@ -85,6 +85,7 @@ def _add_export(add: Any) -> None:
     add("--onnx", action="store_true", help="add model.onnx")
     add("--int8", action="store_true", help="add model.int8.onnx, which `predict` then uses")
     add("--thin", action="store_true", help="as --int8, but without the frozen backbone, which is fetched on first use")
+    add("--cfg-options", nargs="+", default=[], metavar="KEY=VALUE", help="override a checkpoint's config")
     add("--samples", metavar="DIR", help="photographs to check those files on (default: the package's own)")
     add("--backbone", metavar="PATH", help="a local copy of the frozen backbone")
 

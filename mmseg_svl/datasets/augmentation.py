@@ -50,12 +50,19 @@ class ShadowViews(BaseTransform):
         negatives: The share of draws that give a generated picture with no shadow in place of the image.
         lit_crops: The share of draws that give a part of the image with no shadow. Nearly every photograph in a
             shadow data set has one, so a model would learn to mark the darkest part of anything.
+        uncropped: The share of the other views that show the whole image, as prediction does.
     """
 
     def __init__(
-        self, views: int | None = 6, distractors: float = 0.0, negatives: float = 0.0, lit_crops: float = 0.0
+        self,
+        views: int | None = 6,
+        distractors: float = 0.0,
+        negatives: float = 0.0,
+        lit_crops: float = 0.0,
+        uncropped: float = 0.0,
     ) -> None:
         self.views, self.distractors, self.negatives, self.lit_crops = views, distractors, negatives, lit_crops
+        self.uncropped = uncropped
 
     def transform(self, results: dict) -> dict:
         image, mask = results["img"], results["gt_seg_map"]
@@ -70,7 +77,8 @@ class ShadowViews(BaseTransform):
             image = shadow_free_picture(random)[..., ::-1]
             mask = np.zeros(image.shape[:2], np.uint8)
         elif view >= 2:
-            image, mask = _crop(image, mask, random)
+            if not (self.uncropped and random.random() < self.uncropped):
+                image, mask = _crop(image, mask, random)
             image = _expose(image, random)
             if random.random() < self.distractors:
                 image, mask = (add_border if random.random() < 0.5 else add_dark_object)(image, mask, random)

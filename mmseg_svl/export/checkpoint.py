@@ -27,7 +27,7 @@ class LoadedModel(NamedTuple):
     card: str
 
 
-def load_checkpoint(path: StrPath, backbone: str | None = None) -> LoadedModel:
+def load_checkpoint(path: StrPath, backbone: str | None = None, options: dict | None = None) -> LoadedModel:
     """A Runner checkpoint is a pickle, and its config is Python: read only those that you trust."""
     match read_checkpoint(path):
         case {"meta": {"cfg": text, "iter": steps} as meta, "state_dict": weights}:
@@ -38,6 +38,7 @@ def load_checkpoint(path: StrPath, backbone: str | None = None) -> LoadedModel:
         config = Config.fromstring(text, ".py")
     except ImportError as error:
         raise UserError(f"{path} needs its custom_imports ({error.__context__}). Put them on PYTHONPATH.") from error
+    config.merge_from_dict(options or {})
     if backbone:
         config.model.backbone.update(name=backbone, revision=None)
     spec = spec_of(config)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import onnx
+import onnxruntime
 import torch
 import torch.nn.functional as F
 from onnxruntime.quantization import QuantType, quantize_dynamic
@@ -51,10 +52,28 @@ def level_activations(model: nn.Module, run_samples: Callable[[], object]) -> No
     replace_layers(model, lambda layer: LevelledLinear(layer, 1 / scales[layer]) if layer in scales else None)
 
 
+def _drop_mask_guards(graph: onnx.GraphProto) -> None:
+    """After each softmax, the exporter zeroes the rows that a mask hid whole. A ViT hides none."""
+    softmaxes = {node.output[0] for node in graph.node if node.op_type == "Softmax"}
+    tests = {node.output[0]: node for node in graph.node if node.op_type == "IsNaN" and node.input[0] in softmaxes}
+    for node in [node for node in graph.node if node.op_type == "Where" and node.input[0] in tests]:
+        graph.node.remove(tests[node.input[0]])
+        node.CopyFrom(onnx.helper.make_node("Identity", node.input[2:], node.output))
+
+
+def _fold_constants(file: Path) -> None:
+    """Above all the position embedding, which is far smaller at the input's size. The basic level is portable."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath, options.log_severity_level = str(file), 4
+    onnxruntime.InferenceSession(file.read_bytes(), options, providers=["CPUExecutionProvider"])
+
+
 def quantise(file: Path) -> None:
     """In place. Weights are scaled for each channel, and activations as they come."""
     model = onnx.load(file)
     del model.graph.value_info[:]  # the quantiser infers shapes again, and trips over these
+    _drop_mask_guards(model.graph)
     vectors = {tensor.name for tensor in model.graph.initializer if len(tensor.dims) == 1}
     scores = [node.name for node in model.graph.node if node.op_type == "MatMul" and node.input[1] in vectors]
     # Without reduce_range, the sums overflow on processors that lack VNNI.
@@ -64,3 +83,4 @@ def quantise(file: Path) -> None:
         quantize_dynamic(model, file, ["MatMul"], nodes_to_exclude=scores, **options)
     finally:
         logging.disable(logging.NOTSET)
+    _fold_constants(file)

@@ -11,9 +11,11 @@ from mmseg_svl.utils.errors import UserError, name_some
 from mmseg_svl.utils.storage import StrPath, atomic_path, check_unused, sweep, write_text
 
 
-def load_model(source: StrPath, backbone: str | None) -> LoadedModel:
+def load_model(source: StrPath, backbone: str | None, options: dict | None = None) -> LoadedModel:
     if Path(source).is_file():
-        return load_checkpoint(source, backbone)
+        return load_checkpoint(source, backbone, options)
+    if options:
+        raise UserError("--cfg-options changes a checkpoint's config, and a model folder has none.")
     folder = ModelFolder.open(source, backbone)
     spec = replace(folder.spec(), runtime="torch")
     return LoadedModel(spec, load_segmentor(folder), folder.card() or model_card(spec, "Not recorded."))
@@ -59,10 +61,11 @@ def export_model(
     samples: StrPath | None = None,
     backbone: str | None = None,
     thin: bool = False,
+    options: dict | None = None,
 ) -> list[str]:
     """Write a model folder, and return what its checks found. `samples` is a folder of photographs to check on."""
     check_unused(Path(out))
-    model = load_model(source, backbone)
+    model = load_model(source, backbone, options)
     sweep(Path(out).resolve().parent)
     with atomic_path(Path(out).resolve()) as folder:
         write_model(folder, *model)

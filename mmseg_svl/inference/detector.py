@@ -1,6 +1,7 @@
 """Masks for photographs, with no config."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import chain, groupby, islice
 from typing import Any, NamedTuple, overload
@@ -62,7 +63,10 @@ class ShadowDetector:
         spec = folder.spec()
         if crf is not None:
             spec = replace(spec, postprocessing=replace(spec.postprocessing, crf=crf))
-        runtime = open_runtime(folder, device, compile)
+        with ThreadPoolExecutor(1) as pool:
+            if spec.runtime != "torch":  # ONNX Runtime loads without the GIL, so the CRF's kernels load meanwhile
+                pool.submit(spec.postprocessing, np.zeros((2, 2)), (2, 2), np.zeros((2, 2, 3), np.uint8))
+            runtime = open_runtime(folder, device, compile)
         return cls(spec, runtime, batch_size or runtime.batch_size, colours)
 
     @overload
