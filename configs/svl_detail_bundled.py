@@ -1,4 +1,4 @@
-# The bundled model, and the default recipe of `mmseg-svl train`.
+# The default recipe of `mmseg-svl train`, and the shipped models' first stage.
 _base_ = ["_base_/models/svl_detail.py", "_base_/pipelines/detail.py", "_base_/runs/open.py"]
 train_dataloader = dict(dataset=dict(pipeline=_base_.train_pipeline))
 val_dataloader = test_dataloader = dict(dataset=dict(pipeline=_base_.test_pipeline))

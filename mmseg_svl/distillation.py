@@ -14,11 +14,19 @@ from tqdm import tqdm
 from mmseg_svl.datasets.datasets import ShadowDataset
 from mmseg_svl.imaging.folders import Pair
 from mmseg_svl.imaging.images import write_image
+from mmseg_svl.imaging.result import ShadowResult
 from mmseg_svl.inference.detector import ShadowDetector
 from mmseg_svl.store.card import terms_in
 from mmseg_svl.store.folder import ModelFolder
 from mmseg_svl.utils.errors import UserError, refuse_all
 from mmseg_svl.utils.storage import cache_folder, stamp_of, sweep
+
+
+def _save(pair: Pair, result: ShadowResult | UserError) -> UserError | None:
+    if isinstance(result, UserError):
+        return result
+    write_image(pair.mask, result.mask * np.uint8(255))
+    return None
 
 
 @DATASETS.register_module()
@@ -44,10 +52,7 @@ class ModelLabelledDataset(ShadowDataset):
         with torch.random.fork_rng(devices=[]):  # the student starts the same whether or not the masks were cached
             detector = ShadowDetector.load(self.teacher, bands=self.bands)
         results = tqdm(detector.stream(pair.image for pair in pairs), total=len(pairs), unit="image", disable=None)
-        refuse_all(
-            result if isinstance(result, UserError) else write_image(pair.mask, result.mask * np.uint8(255))
-            for pair, result in zip(pairs, results)
-        )
+        refuse_all(map(_save, pairs, results))
 
     def pairs(self) -> list[Pair]:
         pairs = [Pair(name, image, self._mask_of(image)) for name, image in self.named_images().items()]

@@ -8,7 +8,9 @@ import tiny
 
 from mmseg_svl.cli.main import _parser
 
-PAGES = [tiny.ROOT / "README.md", tiny.ROOT / "mmseg_svl/bundled/README.md", *sorted(tiny.ROOT.glob("docs/*.md"))]
+PAGES = sorted(
+    page for pattern in ("README.md", "mmseg_svl/*/README.md", "docs/*.md") for page in tiny.ROOT.glob(pattern)
+)
 
 
 def anchors(page):

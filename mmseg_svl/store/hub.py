@@ -70,7 +70,6 @@ def hub_options(name: str, revision: str | None = None) -> dict[str, Any]:
 
 def weights_file(name: str, revision: str | None = None) -> Path:
     """The safetensors file of a local folder or a Hub id."""
-    if not (options := hub_options(name, revision)):
-        return Path(name, _WEIGHTS)
     with fetching(name):
-        return Path(hf_hub_download(name, _WEIGHTS, **options))
+        options = hub_options(name, revision)
+        return Path(hf_hub_download(name, _WEIGHTS, **options)) if options else Path(name, _WEIGHTS)

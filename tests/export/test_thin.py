@@ -78,7 +78,8 @@ def test_other_weights_are_refused_even_once_it_is_cached(thin, weights, tmp_pat
     ShadowDetector.load(thin, backbone=backbone)
     file = backbone / "model.safetensors"
     save_file({key: 2 * x for key, x in load_file(file).items()}, file)
-    for other, message in {backbone: "another backbone", weights / "bert": "format", tmp_path: "format"}.items():
+    causes = {backbone: "another backbone", weights / "bert": "format", tmp_path / "absent": "Check the name"}
+    for other, message in causes.items():
         with pytest.raises(UserError, match=message):
             ShadowDetector.load(thin, backbone=other)
 
