@@ -1,4 +1,4 @@
-# The shipped models' last stage: on from the mean of two runs of tuned.py, which also labels data/unlabelled.
+# The shipped models' third stage: on from the mean of two runs of tuned.py, which also labels data/unlabelled.
 _base_ = "tuned.py"
 load_from = "work_dirs/tuned.pth"
 taught = dict(type="ModelLabelledDataset", images="unlabelled", teacher="work_dirs/teacher", share=0.18)

@@ -11,7 +11,6 @@ from pathlib import Path
 import onnx
 import onnxruntime
 import torch
-import torch.nn.functional as F
 from onnxruntime.quantization import QuantType, quantize_dynamic
 from torch import Tensor, nn
 
@@ -26,11 +25,13 @@ class LevelledLinear(nn.Linear):
     def __init__(self, layer: nn.Linear, channel_scale: Tensor) -> None:
         super().__init__(layer.in_features, layer.out_features)
         self.register_buffer("channel_scale", channel_scale)
+        # The exporter leaves a transpose in the graph where a weight is used twice, and the quantiser then skips it.
+        self.register_buffer("matrix", layer.weight.detach().T.contiguous())
 
     def forward(self, x: Tensor) -> Tensor:
         x = x * self.channel_scale
         peaks = _token_peaks(x)
-        product = F.linear(x / peaks, self.weight) * peaks
+        product = (x / peaks) @ self.matrix * peaks
         return product if self.bias is None else product + self.bias
 
 

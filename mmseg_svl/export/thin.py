@@ -41,8 +41,8 @@ class Thinner:
         """What the float32 graph calls each layer's matrix."""
         tensors = {tensor_digest(numpy_helper.to_array(x)): x.name for x in onnx.load(graph).graph.initializer}
         layers = {name: layer for name, layer in self.vit.named_modules() if isinstance(layer, LevelledLinear)}
-        digests = {name: tensor_digest(layers[name].weight.detach().numpy().T) for name in self.sources}
-        return {name: tensors[digest] for name, digest in digests.items() if digest in tensors}
+        digests = {name: tensor_digest(layers[name].matrix.numpy()) for name in self.sources}
+        return {name: tensors[digest] for name, digest in digests.items()}
 
     def thin(self, folder: Path, names: dict[str, str]) -> dict[str, np.ndarray]:
         """Rewrite the quantised graph, and return the matrices as a first use will make them."""

@@ -27,7 +27,7 @@ def detector(request, real_hub):
 
 @pytest.mark.parametrize("name", SHIPPED)
 def test_each_is_small_has_terms_and_is_what_the_recipe_makes(name):
-    made, shipped = spec_of(Config.fromfile(config_folder() / "shipped/self_trained.py")), ModelFolder.open(name)
+    made, shipped = spec_of(Config.fromfile(config_folder() / "shipped/cleaned.py")), ModelFolder.open(name)
     assert json.loads(made.to_json())["model"] == json.loads(shipped.spec().to_json())["model"]
     assert sum(file.stat().st_size for file in shipped.path.iterdir()) < 12e6
     assert "research only" in terms_in(shipped.card())
