@@ -84,6 +84,12 @@ def config(name, weights, work_dir, steps=2):
         elif kind == "TextReference":
             name = f"local-dir:{weights / 'clip'}" if part["library"] == "open_clip" else str(weights / "bert")
             part.update(name=name, width=WIDTH)
+        elif kind == "ShadowFreeDataset":
+            part["images"] = "shadows/val/images"
+        elif kind == "ModelLabelledDataset":
+            part.update(images="shadows/val/images", teacher=f"{VERSION_1}/model", backbone=f"{VERSION_1}/backbone")
+        elif part.get("data_root") == "overhead":
+            part["data_root"] = "shadows/train"
         elif kind == "ShadowDataPreProcessor":
             part["input_size"] = SIZE
         return part | ({"num_workers": 0} if "num_workers" in part else {})

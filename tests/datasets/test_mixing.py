@@ -68,8 +68,7 @@ def test_a_student_inherits_its_teachers_terms(model, weights, data, tmp_path, c
     teacher = shutil.copytree(model, tmp_path / "teacher")
     (teacher / "README.md").write_text("## Terms\n\nFor owls only.")
     config = tiny.config("svl_detail_student.py", weights, tmp_path)
-    for part in config.train_dataloader.dataset.datasets[1:]:
-        part.update(images="shadows/val/images", **{"teacher": str(teacher)} if "teacher" in part else {})
+    config.train_dataloader.dataset.datasets[-1].update(teacher=str(teacher), backbone=None)
     pairs = ["--images", data / "shadows/train/images", "--masks", data / "shadows/train/masks"]
     cli("train", *pairs, "--config", tiny.saved(config, tmp_path / "x.py"), "--steps", 1, "--out", tmp_path / "out")
     assert (tmp_path / "out/model/README.md").read_text().count("For owls only.") == 1
