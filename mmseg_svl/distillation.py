@@ -12,8 +12,8 @@ from mmseg.registry import DATASETS
 from tqdm import tqdm
 
 from mmseg_svl.datasets.datasets import ShadowDataset
-from mmseg_svl.imaging.folders import Pair
 from mmseg_svl.imaging.images import write_image
+from mmseg_svl.imaging.pairing import Pair
 from mmseg_svl.imaging.result import ShadowResult
 from mmseg_svl.inference.detector import ShadowDetector
 from mmseg_svl.store.card import terms_in
@@ -57,7 +57,7 @@ class ModelLabelledDataset(ShadowDataset):
     def pairs(self) -> list[Pair]:
         pairs = [Pair(name, image, self._mask_of(image)) for name, image in self.named_images().items()]
         with FileLock(f"{self.masks}.lock"):  # one rank labels, and the others on its node wait
-            if missing := [pair for pair in pairs if not pair.mask.exists()]:
+            if missing := [pair for pair in pairs if not Path(pair.mask).exists()]:
                 sweep(Path(str(self.masks)))
                 self._label(missing)
         return pairs

@@ -42,7 +42,7 @@ def _loading() -> Iterator[None]:
 
 
 def _mask_options(given: Namespace) -> MaskOptions:
-    return MaskOptions.of(given.shadow_value, given.ignore_value)
+    return MaskOptions.of(given.shadow_value, given.ignore_value, given.label)
 
 
 def _config_options(given: Namespace) -> dict:
@@ -54,7 +54,7 @@ def _config_options(given: Namespace) -> dict:
 
 
 def predict(given: Namespace) -> int:
-    """Write a shadow mask for each image."""
+    """Write a shadow mask for each image, and for each frame of a video."""
     from mmseg_svl.inference.detector import ShadowDetector
     from mmseg_svl.inference.job import predict_files
     from mmseg_svl.store.folder import ModelFolder
@@ -64,12 +64,14 @@ def predict(given: Namespace) -> int:
         given.inputs,
         given.out,
         ModelFolder.open(given.model, given.backbone),
-        save=[kind.strip() for kind in given.save.split(",")],
+        save=None if given.save is None else [kind.strip() for kind in given.save.split(",")],
         crf=given.crf,
         tile=given.tile,
         bands=parse_bands(given.bands),
         overwrite=given.overwrite,
         load=_loading()(load),
+        threshold=given.threshold,
+        videos=given.video,
     )
     for error in outcome.errors:
         complain("error", error)
@@ -90,7 +92,7 @@ def train(given: Namespace) -> int:
 
     start = given.start and ModelFolder.open(given.start, given.backbone)
     pairs = given.images, given.masks, given.out, given.val_images, given.val_masks
-    readers = given.shadow_value, given.ignore_value, parse_bands(given.bands)
+    readers = given.shadow_value, given.ignore_value, parse_bands(given.bands), given.label
     results = train_model(TrainingJob(*pairs, given.config, start, given.steps, *readers))
     print(results_table(results, 2).terminal() if results else "This run is already finished.")
     print(f"Model: {given.out / 'model'}\nReport: {given.out / 'report' / 'index.html'}")

@@ -15,16 +15,19 @@ from mmseg_svl.utils.errors import UserError, explain, needing_full_install
 from mmseg_svl.version import __version__
 
 _MODEL = "a model folder, a Hub id, 'accurate' or 'bundled'"
+_MASKS = "a folder of masks, of LabelMe files or of YOLO files, or a COCO file; paired with the images by stem"
 
 
 def _add_predict(add: Any) -> None:
-    add("inputs", nargs="+", metavar="INPUT", help="images and folder trees")
+    add("inputs", nargs="+", metavar="INPUT", help="images, videos and folder trees")
     add("--out", required=True, metavar="DIR", help="the mask of INPUT/a/x.jpg goes to DIR/a/x.png")
     add("--model", help=f"{_MODEL} (the default)")
     formats = "; ".join(f"{name}: {kind.about}" for name, kind in OUTPUT_FORMATS.items())
-    add("--save", default="mask", help=f"any of these, with commas between (default: mask). {formats}")
+    add("--save", help=f"any of these, with commas between (default: mask, and a video's overlay). {formats}")
+    add("--threshold", type=float, metavar="P", help="a lower one marks more as shadow (default: the model's own)")
+    add("--video", action="store_true", help="also read the videos in folders")
     add("--crf", action=argparse.BooleanOptionalAction, help="refine the edges (default: as the model says)")
-    add("--tile", type=int, metavar="N", help="predict in overlapping N×N tiles, for aerial images")
+    add("--tile", type=int, metavar="N", help="predict in overlapping N×N tiles; a georeferenced raster needs no flag")
     add("--device", help="such as cpu or cuda:1 (default: the CPU for an ONNX model, else a GPU if there is one)")
     add("--batch-size", type=int, metavar="N", help="default: 8 on a GPU, 1 on a CPU")
     add("--backbone", metavar="PATH", help="a local copy of the model's frozen backbone")
@@ -42,11 +45,12 @@ def _add_readers(add: Any) -> None:
     value = {"action": "append", "metavar": "VALUE"}
     add("--shadow-value", **value, help="in ambiguous masks: a number, a palette's index or R,G,B; may be repeated")
     add("--ignore-value", **value, help="the masks' value that counts in no loss and no score")
+    add("--label", action="append", metavar="NAME", help="the class that is shadow in label files; may be repeated")
 
 
 def _add_pairs(add: Any) -> None:
     add("--images", required=True, type=Path, metavar="DIR")
-    add("--masks", required=True, type=Path, metavar="DIR", help="paired with the images by stem")
+    add("--masks", required=True, type=Path, metavar="PATH", help=_MASKS)
     _add_readers(add)
 
 
@@ -54,7 +58,7 @@ def _add_train(add: Any) -> None:
     _add_pairs(add)
     add("--out", required=True, type=Path, metavar="DIR", help="gets model/ and report/; a stopped run resumes")
     add("--val-images", type=Path, metavar="DIR", help="default: 15%% of the pairs")
-    add("--val-masks", type=Path, metavar="DIR")
+    add("--val-masks", type=Path, metavar="PATH")
     add("--config", type=Path, help="the recipe (default: svl_detail_bundled.py)")
     add("--from", dest="start", metavar="MODEL", help=f"start from {_MODEL}")
     add("--backbone", metavar="PATH", help="a local copy of that model's frozen backbone")
@@ -63,7 +67,7 @@ def _add_train(add: Any) -> None:
 
 def _add_evaluate(add: Any) -> None:
     add("predictions", nargs="+", metavar="PRED_DIR", help="a folder of probability maps or masks for each method")
-    add("--masks", required=True, metavar="DIR")
+    add("--masks", required=True, metavar="PATH", help=_MASKS)
     add("--images", metavar="DIR", help="the photographs, for the hard cases and the BER by intensity")
     add("--regions", metavar="DIR", help="masks of recommended dark regions, as `predict --save dark` writes them")
     _add_readers(add)

@@ -15,10 +15,11 @@ from mmseg.registry import DATASETS
 from mmseg_svl.datasets.image_lists import read_image_list
 from mmseg_svl.imaging.decoding import upright_shape
 from mmseg_svl.imaging.drawing import SHADOW_COLOUR
-from mmseg_svl.imaging.folders import Pair, list_images, mask_names, pair_folders
+from mmseg_svl.imaging.folders import list_images, mask_names
 from mmseg_svl.imaging.images import parse_bands
-from mmseg_svl.imaging.mask_sets import Given, MaskOptions, read_set
-from mmseg_svl.imaging.masks import IGNORED, check_fit
+from mmseg_svl.imaging.mask_sets import Given, Labels, MaskOptions, read_set
+from mmseg_svl.imaging.masks import IGNORED, check_fit, shape_of_mask
+from mmseg_svl.imaging.pairing import Pair, pair_folders
 from mmseg_svl.utils.configs import edit_parts
 from mmseg_svl.utils.errors import UserError, name_some
 from mmseg_svl.utils.storage import remembered
@@ -45,7 +46,7 @@ def _resized_masks(pairs: list[Pair]) -> list[str]:
     """Masks of another size than their images. Read from the headers, so that a misfit stops a run at its start."""
     resized = []
     for pair in pairs:
-        image_shape, mask_shape = upright_shape(pair.image), upright_shape(pair.mask)
+        image_shape, mask_shape = upright_shape(pair.image), shape_of_mask(pair.mask)
         check_fit(mask_shape, image_shape, pair.mask, pair.image)
         if mask_shape != image_shape:
             resized.append(str(pair.mask))
@@ -59,13 +60,14 @@ class ShadowDataset(BaseDataset):
 
     Args:
         images: The folder of photographs, under `data_root`.
-        masks: The folder of masks, or None for unlabelled photographs.
+        masks: The folder of masks or of LabelMe or YOLO files, a COCO file, or None for unlabelled photographs.
         data_root: A relative one lies in `$MMSEG_SVL_DATA`, or else in `data`.
         name: The set's name in results.
         shadow_value: Which of the masks' values is shadow, where the set is ambiguous. A list names several.
         ignore_value: Which is left out of losses and scores.
         ignore_index: As in mmseg, the label of those pixels. Unless it is 255, it is also the default `ignore_value`.
         bands: Which of a raster's bands are red, green and blue, counted from 1.
+        label: The class that is shadow in a labelling tool's files. The default is "shadow".
     """
 
     METAINFO = {"classes": ("non-shadow", "shadow"), "palette": [[0, 0, 0], list(SHADOW_COLOUR)]}
@@ -82,6 +84,7 @@ class ShadowDataset(BaseDataset):
         bands: str | Sequence[int] | None = None,
         ignore_index: int = IGNORED,
         pipeline: Sequence[Any] = (),
+        label: Labels = None,
         **options: Any,
     ) -> None:
         self.root = data_folder() / Path(data_root).expanduser()
@@ -90,13 +93,13 @@ class ShadowDataset(BaseDataset):
             raise UserError(f"ignore_index is a label from 2 to 255, not {ignore_index}. See also ignore_value.")
         self.warn_of_resizing, self.ignore_index = warn_of_resizing, ignore_index
         ignore_value = ignore_index if ignore_value is None and ignore_index != IGNORED else ignore_value
-        self.mask_options, self.bands = MaskOptions.of(shadow_value, ignore_value), parse_bands(bands)
+        self.mask_options, self.bands = MaskOptions.of(shadow_value, ignore_value, label), parse_bands(bands)
         if not (self.root / images).exists():
             raise UserError(f"{self.root / images} does not exist. Put the data there, or set MMSEG_SVL_DATA.")
         super().__init__(pipeline=edit_parts(pipeline, _with_our_readers), **options)
 
     def pairs(self) -> list[Pair]:
-        return pair_folders(self.root / self.images, self.root / str(self.masks))
+        return pair_folders(self.root / self.images, self.root / str(self.masks), self.mask_options.labels)
 
     def subset_of(self, pair: Pair) -> str | None:
         return None
@@ -118,7 +121,8 @@ class ShadowDataset(BaseDataset):
         if (resized := remembered("resized", both, lambda: _resized_masks(pairs))) and self.warn_of_resizing:
             _warn(f"These masks are resized to their images: {name_some(resized)}.")
         return [
-            {"img_path": str(pair.image), "seg_map_path": str(pair.mask), "name": pair.name}
+            {"img_path": str(pair.image), "seg_map_path": os.fspath(pair.mask), "mask_file": pair.mask}
+            | {"name": pair.name}
             | {"dataset": self.name, "subset": self.subset_of(pair), "mask_reading": reading, "bands": self.bands}
             | {"ignore_index": self.ignore_index}
             for pair in pairs

@@ -4,7 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from mmseg_svl.imaging.folders import SUFFIXES, Pair
+from mmseg_svl.imaging.folders import SUFFIXES
+from mmseg_svl.imaging.pairing import Pair
 from mmseg_svl.utils.errors import UserError
 
 # Names may hold spaces, so the first path ends at its extension.

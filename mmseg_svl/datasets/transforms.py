@@ -71,7 +71,7 @@ class LoadShadowMask(BaseTransform):
         if results.get("is_shadow_free"):
             levels = np.zeros(results["ori_shape"], np.uint8)
             return results | {"gt_levels": levels, "gt_seg_map": levels.copy(), "seg_fields": ["gt_seg_map"]}
-        if not (path := results.get("seg_map_path")):
+        if not (path := results.get("mask_file") or results.get("seg_map_path")):
             return results
         if "mask_reading" in results and self.options != MaskOptions():
             raise UserError("Give shadow_value and ignore_value to the data set, not to LoadShadowMask.")

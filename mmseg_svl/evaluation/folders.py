@@ -1,7 +1,7 @@
 """Scoring and comparing folders of predictions, from any method."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,11 +12,12 @@ from mmseg_svl.evaluation.counts import ImageCounts, count_image
 from mmseg_svl.evaluation.predictions import Method, Prediction, recorded_decision
 from mmseg_svl.evaluation.protocols import Protocol, find_protocol
 from mmseg_svl.evaluation.scores import confusions_of, summarise
-from mmseg_svl.imaging.folders import distinct_ends, match_folders
+from mmseg_svl.imaging.folders import distinct_ends
 from mmseg_svl.imaging.images import read_image, resize
 from mmseg_svl.imaging.mask_sets import MaskOptions, decide, read_set
 from mmseg_svl.imaging.mask_survey import Survey, survey
 from mmseg_svl.imaging.masks import CUT, Drawing, Mask, MaskReading, check_fit, read_drawing
+from mmseg_svl.imaging.pairing import match_folders
 from mmseg_svl.imaging.stored import Bands
 from mmseg_svl.utils.errors import UserError, refuse_all
 from mmseg_svl.utils.parallel import attempt_each
@@ -48,7 +49,7 @@ class _Tally(NamedTuple):
 class Comparison:
     protocol: Protocol
     methods: list[Method]
-    masks: dict[str, Path]
+    masks: Mapping[str, StrPath]
     photos: dict[str, Path] | None = None
     regions: dict[str, Path] | None = None
     bands: Bands | None = None
@@ -94,7 +95,7 @@ class Comparison:
             self.region_reading = read_set(self.regions.values(), MaskOptions())
         assumed, surveys = self.reading, self._count_all()
         self.reading = decide(surveys, options) if options else assumed
-        if self.reading != assumed or any(method.reading for method in self.methods):
+        if replace(self.reading, label=assumed.label) != assumed or any(method.reading for method in self.methods):
             self._count_all()
 
     def results(self, seed: int = 0) -> list[dict[str, Any]]:
@@ -130,12 +131,13 @@ def compare_folders(
     """Count each folder of predictions against the masks. `regions` holds masks of recommended dark regions."""
     if regions and not images:
         raise UserError("The dark-region analysis needs the photographs too: add --images.")
-    mask_files, *others = match_folders([masks, *predictions, *filter(None, [images, regions])])
+    options = options or MaskOptions()
+    mask_files, others = match_folders(masks, [*predictions, *filter(None, [images, regions])], options.labels)
     methods = [
         Method(name, files, recorded_decision(Path(folder).absolute()))
         for name, files, folder in zip(distinct_ends(predictions), others, predictions)
     ]
     photos, dark_regions = (*others[len(methods) :], None, None)[:2]
     comparison = Comparison(find_protocol(protocol), methods, mask_files, photos, dark_regions, bands)
-    comparison.count(options or MaskOptions())
+    comparison.count(options)
     return comparison

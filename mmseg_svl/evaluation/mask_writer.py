@@ -41,7 +41,7 @@ class MaskWriter:
 
     def _write(self, name: str, content: bytes, about: dict[str, Any]) -> None:
         file, source = self.journal.folder / name, os.path.abspath(about["img_path"])
-        if file.exists() and any(path and file.samefile(path) for path in (source, about["seg_map_path"])):
+        if file.exists() and any(map(file.samefile, filter(os.path.exists, (source, about["seg_map_path"] or "")))):
             raise UserError(f"{file} is an input, and would be overwritten. Choose another folder for --out.")
         record = Record(name, source, digest_of(source), "test", about["decision"] or {})
         if self.journal.write(record, content, self.overwrite) or (file.is_file() and file.read_bytes() == content):

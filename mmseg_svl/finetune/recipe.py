@@ -12,15 +12,16 @@ from mmseg_svl.engine.configs import read_config
 from mmseg_svl.export.description import spec_of
 from mmseg_svl.finetune.split import validation_indices
 from mmseg_svl.imaging.check_data import check_data
-from mmseg_svl.imaging.folders import Pair
-from mmseg_svl.imaging.mask_sets import Given, MaskOptions
+from mmseg_svl.imaging.mask_sets import Given, Labels, MaskOptions
 from mmseg_svl.imaging.masks import MaskReading
+from mmseg_svl.imaging.outlines import Outlines
+from mmseg_svl.imaging.pairing import Pair
 from mmseg_svl.imaging.stored import Bands
 from mmseg_svl.store.folder import ModelFolder
 from mmseg_svl.utils.configs import config_folder, edit_parts
 from mmseg_svl.utils.errors import UserError, name_some
 from mmseg_svl.utils.parallel import thread_map
-from mmseg_svl.utils.storage import digest_of
+from mmseg_svl.utils.storage import StrPath, digest_of
 
 _PASSES, _MIN_STEPS, _MAX_STEPS = 30, 100, 20_000
 _VALIDATIONS = 5
@@ -42,6 +43,7 @@ class TrainingJob:
     shadow_value: Given = None
     ignore_value: Given = None
     bands: Bands | None = None
+    label: Labels = None
 
 
 class Data(NamedTuple):
@@ -53,7 +55,7 @@ class Data(NamedTuple):
 
 
 def _checked(job: TrainingJob, images: Path, masks: Path) -> tuple[list[Pair], dict, MaskReading]:
-    report = check_data(images, masks, MaskOptions.of(job.shadow_value, job.ignore_value), job.bands)
+    report = check_data(images, masks, MaskOptions.of(job.shadow_value, job.ignore_value, job.label), job.bands)
     if report.errors:
         raise UserError(f"Nothing was trained. Mend these first:\n{name_some(report.errors, 20, '\n')}")
     for warning in report.warnings():
@@ -62,6 +64,7 @@ def _checked(job: TrainingJob, images: Path, masks: Path) -> tuple[list[Pair], d
     dataset = {"type": "ShadowDataset", "name": "own", "warn_of_resizing": False}
     dataset |= {"images": str(images.resolve()), "masks": str(masks.resolve())}
     dataset |= {key: getattr(job, key) for key in ("shadow_value", "ignore_value", "bands")}
+    dataset |= {"label": job.label} if job.label else {}
     return [inspection.pair for inspection in report.pairs], dataset, report.reading
 
 
@@ -123,12 +126,16 @@ def _scale_schedule(config: Config, steps: int) -> None:
     config.default_hooks.checkpoint = {"type": "AtomicCheckpointHook", "by_epoch": False} | kept
 
 
+def _content_of(file: StrPath) -> str:
+    return hashlib.sha256(file.draw()).hexdigest() if isinstance(file, Outlines) else digest_of(file)
+
+
 def _identity(job: TrainingJob, data: Data, config: Config) -> str:
     """Of the settings and the data's content, and not of where the data or the run lie."""
     places = ("images", "masks", "load_from", "work_dir", "revision")
     settings = edit_parts(config.to_dict(), lambda part: {key: x for key, x in part.items() if key not in places})
     files = [file for pair in (*data.train, *data.val) for file in (pair.image, pair.mask)]
-    identity = settings, list(thread_map(digest_of, files, ahead=64)), job.start and job.start.identity()
+    identity = settings, list(thread_map(_content_of, files, ahead=64)), job.start and job.start.identity()
     return hashlib.sha256(ascii(identity).encode()).hexdigest()
 
 

@@ -4,8 +4,8 @@ import zlib
 from collections.abc import Sequence
 
 from mmseg_svl.finetune.copies import CopyFinder, sketch
-from mmseg_svl.imaging.folders import Pair
 from mmseg_svl.imaging.images import read_image
+from mmseg_svl.imaging.pairing import Pair
 from mmseg_svl.imaging.stored import Bands
 from mmseg_svl.utils.errors import UserError
 from mmseg_svl.utils.parallel import thread_map

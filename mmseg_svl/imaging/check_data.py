@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mmseg_svl.imaging.drawing import contact_sheet, overlay
-from mmseg_svl.imaging.folders import Pair, by_shared_stem, unpaired
 from mmseg_svl.imaging.images import intensity, read_image, resize, shrink, signature, write_image
 from mmseg_svl.imaging.mask_sets import MaskOptions, read_set, survey_file
 from mmseg_svl.imaging.masks import CUT, MaskReading, fit_to_image
+from mmseg_svl.imaging.pairing import Pair, list_by_stem, unpaired
 from mmseg_svl.imaging.stored import Bands, Shape
 from mmseg_svl.utils.errors import UserError, name_some
 from mmseg_svl.utils.parallel import attempt_each, thread_map
@@ -85,7 +85,7 @@ def _inspect(reading: MaskReading, bands: Bands | None, pair: Pair) -> Inspectio
     return Inspection(pair, mask.shape, stored.levels.shape != mask.shape, soft, ratio, inverted, signature(grey))
 
 
-def _reading_of(files: list[Path], options: MaskOptions) -> MaskReading:
+def _reading_of(files: list[StrPath], options: MaskOptions) -> MaskReading:
     try:
         return read_set(files, options)
     except UserError:
@@ -98,7 +98,7 @@ def _reading_of(files: list[Path], options: MaskOptions) -> MaskReading:
 
 def check_data(images: StrPath, masks: StrPath, options: MaskOptions, bands: Bands | None = None) -> DataReport:
     """Read every pair in full, and report all that is wrong at once."""
-    image_files, mask_files = by_shared_stem([images, masks])
+    mask_files, (image_files,) = list_by_stem(masks, [images], options.labels)
     errors = [f"{file}: has no mask in {masks}." for file in unpaired(image_files, mask_files)]
     errors += [f"{file}: has no image in {images}." for file in unpaired(mask_files, image_files)]
     pairs = [Pair(stem, file, mask_files[stem]) for stem, file in image_files.items() if stem in mask_files]

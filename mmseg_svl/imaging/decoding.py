@@ -3,8 +3,8 @@
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import BinaryIO
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import Image
@@ -12,16 +12,39 @@ from PIL import Image
 from mmseg_svl.imaging.stored import (
     MAX_PIXELS,
     Bands,
+    File,
+    FileContent,
     ImageFile,
     Shape,
     Stored,
     check_size,
     from_cmyk,
+    open_file,
     orientation_in,
     reading_header,
 )
 from mmseg_svl.utils.errors import UserError, first_line, refusing
 from mmseg_svl.utils.storage import StrPath
+
+VIDEO_SUFFIXES = frozenset(
+    {
+        ".3gp",
+        ".avi",
+        ".flv",
+        ".m2ts",
+        ".m4v",
+        ".mkv",
+        ".mov",
+        ".mp4",
+        ".mpeg",
+        ".mpg",
+        ".mts",
+        ".ogv",
+        ".ts",
+        ".webm",
+        ".wmv",
+    }
+)
 
 
 def from_pillow(image: Image.Image) -> Stored:
@@ -48,7 +71,9 @@ def from_pillow(image: Image.Image) -> Stored:
 
 
 class _PillowFile:
-    def __init__(self, image: Image.Image, path: StrPath) -> None:
+    georeference: Any = None
+
+    def __init__(self, image: Image.Image, path: File) -> None:
         self.image, self.path, self.stored_shape = image, path, (image.height, image.width)
 
     def orientation(self) -> int:
@@ -66,17 +91,31 @@ class _PillowFile:
         return from_pillow(self.image)
 
 
+def is_video(path: StrPath) -> bool:
+    return os.path.splitext(path)[1].lower() in VIDEO_SUFFIXES
+
+
 def check_regular(path: StrPath) -> None:
     """Reading a FIFO or a device could wait for ever."""
     if not stat.S_ISREG(os.stat(path).st_mode):
         raise UserError(f"{path}: not a regular file.")
 
 
-def _raster_driver(head: bytes) -> str | None:
+def _has_sidecar(path: File, world_file: str) -> bool:
+    """One by which a GIS places a PNG or a JPEG."""
+    if isinstance(path, FileContent):
+        return False
+    stem, suffix = os.path.splitext(path)
+    return any(os.path.isfile(stem + end) for end in (f"{suffix}.aux.xml", f"{suffix}w", world_file, ".wld"))
+
+
+def _raster_driver(head: bytes, path: File) -> str | None:
     if head.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")):
         return "GTiff"
-    if head.startswith(b"\x89PNG") and head[24:25] == b"\x10":  # its bits for each value
+    if head.startswith(b"\x89PNG") and (head[24:25] == b"\x10" or _has_sidecar(path, ".pgw")):  # of 16 bits
         return "PNG"
+    if head.startswith(b"\xff\xd8") and _has_sidecar(path, ".jgw"):
+        return "JPEG"
     return "JP2OpenJPEG" if head[4:8] == b"jP  " else None
 
 
@@ -90,21 +129,29 @@ def _open_picture(file: BinaryIO, head: bytes) -> Image.Image:
         return Image.open(file)
 
 
-def _describe(path: StrPath, error: Exception) -> str:
+def _describe(path: File, error: Exception) -> str:
     if isinstance(error, Image.DecompressionBombError):
         return f"{path}: past the limit of {MAX_PIXELS // 10**6} megapixels. Split it."
     if isinstance(error, Image.UnidentifiedImageError):
-        return f"{path}: {'not an image, or damaged' if os.path.getsize(path) else 'the file is empty'}."
+        size = len(path) if isinstance(path, FileContent) else os.path.getsize(path)
+        return f"{path}: {'not an image, or damaged' if size else 'the file is empty'}."
     return f"{path}: can't be read: {first_line(error)}"
 
 
+def blaming_file(path: File) -> AbstractContextManager[None]:
+    return refusing(lambda error: _describe(path, error))
+
+
 @contextmanager
-def open_image(path: StrPath) -> Iterator[ImageFile]:
+def open_image(path: File) -> Iterator[ImageFile]:
     """Open a file lazily. Whatever is wrong with it becomes an error that names it."""
-    with refusing(lambda error: _describe(path, error)):
-        check_regular(path)
-        with open(path, "rb") as file:
-            if driver := _raster_driver(head := file.read(32)):
+    with blaming_file(path):
+        if not isinstance(path, FileContent):
+            if is_video(path):
+                raise UserError(f"{path}: a video. `mmseg-svl predict` and `ShadowDetector.video` give its masks.")
+            check_regular(path)
+        with open_file(path) as file:
+            if driver := _raster_driver(head := file.read(32), path):
                 from mmseg_svl.imaging.rasters import open_raster  # GDAL is slow to import
 
                 with open_raster(path, driver) as raster:
@@ -114,7 +161,7 @@ def open_image(path: StrPath) -> Iterator[ImageFile]:
                     yield _PillowFile(image, path)
 
 
-def decode(path: StrPath, bands: Bands | None = None) -> Stored:
+def decode(path: File, bands: Bands | None = None) -> Stored:
     """The upright pixels of a file with one page."""
     with open_image(path) as file:
         if (pages := file.pages()) > 1:
@@ -125,7 +172,7 @@ def decode(path: StrPath, bands: Bands | None = None) -> Stored:
         return file.decode(0, bands)
 
 
-def upright_shape(path: StrPath) -> Shape:
+def upright_shape(path: File) -> Shape:
     """The shape that `decode` gives, from the header alone."""
     with open_image(path) as file:
         return file.stored_shape[::-1] if file.orientation() > 4 else file.stored_shape

@@ -1,36 +1,29 @@
-"""Finding images in folders, and pairing folders by stem."""
+"""Finding images in folders, and naming their masks."""
 
 import os
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from mmseg_svl.imaging.output_formats import OUTPUT_FORMATS
-from mmseg_svl.utils.errors import UserError, name_some
+from mmseg_svl.utils.errors import UserError
 from mmseg_svl.utils.storage import StrPath
 
 SUFFIXES = frozenset(
     {".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".mpo", ".pbm", ".pgm"}
     | {".png", ".ppm", ".tif", ".tiff", ".webp"}
 )
-_PASSED_OVER = {"__MACOSX", "@eaDir", *(kind.folder for kind in OUTPUT_FORMATS.values())}
-_MASK_SUFFIXES = ("_mask", "_gt", "-mask", "-gt")
-
-
-class Pair(NamedTuple):
-    name: str
-    image: Path
-    mask: Path
+_PASSED_OVER = {"__MACOSX", "@eaDir", *(kind.folder.partition("/")[0] for kind in OUTPUT_FORMATS.values())}
 
 
 def _raise(error: OSError) -> None:
     raise error
 
 
-def list_images(folder: StrPath) -> list[Path]:
-    """The images in a folder tree, without hidden files and other clutter."""
+def list_files(folder: StrPath, suffixes: Collection[str]) -> list[Path]:
+    """Those of these kinds in a folder tree, without hidden files and other clutter."""
     if not os.path.isdir(folder):
         raise UserError(f"{folder} is not a folder.")
     found: list[Path] = []
@@ -42,60 +35,18 @@ def list_images(folder: StrPath) -> list[Path]:
             for name in sorted(folders)
             if name[0] != "." and name not in _PASSED_OVER and os.path.realpath(Path(parent, name)) not in seen
         ]
-        wanted = (name for name in sorted(files) if name[0] != "." and os.path.splitext(name)[1].lower() in SUFFIXES)
+        wanted = (name for name in sorted(files) if name[0] != "." and os.path.splitext(name)[1].lower() in suffixes)
         found += (Path(parent, name) for name in wanted)
     return found
 
 
-def by_stem(folder: StrPath) -> dict[str, Path]:
-    """The images of a folder tree under their relative paths without extension."""
-    groups = defaultdict(list)
-    prefix = len(Path(folder).parts)
-    for path in list_images(folder):
-        # macOS may store an accent as a separate character.
-        groups[unicodedata.normalize("NFC", os.path.splitext("/".join(path.parts[prefix:]))[0])].append(path)
-    if not groups:
-        raise UserError(f"{folder} holds no images.")
-    if twins := [path for paths in groups.values() if len(paths) > 1 for path in paths]:
-        raise UserError(f"Files pair by stem, and these share one: {name_some(twins)}. Rename or remove one of each.")
-    return {stem: groups[stem][0] for stem in sorted(groups)}
+def list_images(folder: StrPath) -> list[Path]:
+    return list_files(folder, SUFFIXES)
 
 
-def _without_suffix(files: dict[str, Path]) -> dict[str, Path]:
-    for suffix in _MASK_SUFFIXES:
-        if all(stem.lower().endswith(suffix) for stem in files):
-            return dict(sorted((stem[: -len(suffix)], path) for stem, path in files.items()))
-    return files
-
-
-def by_shared_stem(folders: Iterable[StrPath]) -> list[dict[str, Path]]:
-    """`by_stem` of each folder. Where they differ, an ending such as `_mask` throughout a folder is left out."""
-    listings = list(map(by_stem, folders))
-    return listings if all(x.keys() == listings[0].keys() for x in listings) else list(map(_without_suffix, listings))
-
-
-def unpaired(first: dict[str, Path], second: dict[str, Path]) -> list[Path]:
-    return [path for stem, path in first.items() if stem not in second]
-
-
-def match_folders(folders: Sequence[StrPath]) -> list[dict[str, Path]]:
-    """`by_stem` of each folder, once it is certain that they all hold the same stems."""
-    listings = list(zip(folders, by_shared_stem(folders)))
-    first_folder, first = listings[0]
-    problems = []
-    for folder, files in listings[1:]:
-        if missing := unpaired(first, files):
-            problems.append(f"{folder} has no file for {name_some(missing)}.")
-        if extra := unpaired(files, first):
-            problems.append(f"{first_folder} has no file for {name_some(extra)}.")
-    if problems:
-        raise UserError("\n".join(problems) + " Files pair by stem: add what is missing or remove what is left over.")
-    return [files for _, files in listings]
-
-
-def pair_folders(images: StrPath, masks: StrPath) -> list[Pair]:
-    image_files, mask_files = match_folders([images, masks])
-    return [Pair(stem, path, mask_files[stem]) for stem, path in image_files.items()]
+def stem_of(relative_path: str) -> str:
+    """What files pair by. macOS may store an accent as a separate character, and Windows has its own slash."""
+    return unicodedata.normalize("NFC", os.path.splitext(relative_path.replace("\\", "/"))[0])
 
 
 def mask_names(relative_paths: list[Path], taken: Iterable[str] = ()) -> list[str]:

@@ -4,16 +4,20 @@ import io
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 from PIL import Image
 
 from mmseg_svl.imaging.decoding import decode, from_pillow, open_image
-from mmseg_svl.imaging.stored import Bands, Shape, Stored, check_size
-from mmseg_svl.imaging.tones import full_scale, to_8_bits
+from mmseg_svl.imaging.stored import Bands, File, FileContent, Shape, Stored, check_size
+from mmseg_svl.imaging.tones import Tone, full_scale, to_8_bits, tone_of
 from mmseg_svl.utils.errors import UserError
 from mmseg_svl.utils.storage import StrPath, atomic_path
+
+if TYPE_CHECKING:
+    from mmseg_svl.imaging.georeference import Georeference
 
 _JPEG_SIDE = 65_500
 
@@ -22,6 +26,11 @@ _JPEG_SIDE = 65_500
 class Picture:
     rgb: np.ndarray  # upright, uint8, H×W×3
     valid: np.ndarray | None = None  # False for nodata and full transparency; None if there is neither
+    georeference: "Georeference | None" = None
+
+    def window(self, rows: slice, columns: slice) -> "Picture":
+        valid = None if self.valid is None or self.valid[rows, columns].all() else self.valid[rows, columns].copy()
+        return Picture(self.rgb[rows, columns], valid)
 
     def filled(self) -> np.ndarray:
         """With the scene's mean colour where there is no data, so that it neither is a shadow nor sets one off."""
@@ -30,7 +39,7 @@ class Picture:
         mean = np.rint(cv2.mean(self.rgb, self.valid.view(np.uint8))[:3]).astype(np.uint8)
         return np.where(self.valid[..., None], self.rgb, mean)
 
-    def _window(self) -> tuple[slice, slice]:
+    def _extent(self) -> tuple[slice, slice]:
         if self.valid is None or not self.valid.any():
             return slice(None), slice(None)
         left, top, width, height = cv2.boundingRect(self.valid.view(np.uint8))
@@ -38,18 +47,18 @@ class Picture:
 
     def scene(self) -> np.ndarray:
         """What a network should see: `filled`, without an empty margin."""
-        return self.filled()[self._window()]
+        return self.filled()[self._extent()]
 
     def place(self, levels: np.ndarray) -> np.ndarray:
         """A map of the `scene`, as one of the whole picture. It is 0 where there is no data."""
         if self.valid is None:
             return levels
-        whole, window = np.zeros(self.valid.shape, levels.dtype), self._window()
+        whole, window = np.zeros(self.valid.shape, levels.dtype), self._extent()
         whole[window] = resize(levels, whole[window].shape) * self.valid[window]
         return whole
 
 
-ImageSource = StrPath | Image.Image | np.ndarray | Picture
+ImageSource = StrPath | bytes | Image.Image | np.ndarray | Picture
 
 
 def parse_bands(given: str | Sequence[int] | None) -> Bands | None:
@@ -72,18 +81,19 @@ def _opacity(stored: Stored) -> np.ndarray | None:
     return None if alpha.min() == full_scale(alpha.dtype) else (alpha >> 8 * (alpha.itemsize - 1)).astype(np.uint8)
 
 
-def _as_shown(stored: Stored) -> Picture:
+def as_shown(stored: Stored, tone: Tone | None = None) -> Picture:
+    """A window of a raster takes the `tone` of the whole."""
     opacity = _opacity(stored)
     if stored.missing is not None:
         opacity = ~stored.missing * (np.uint8(255) if opacity is None else opacity)
     valid = None if opacity is None or opacity.all() else opacity > 0
-    pixels = to_8_bits(stored, valid)
+    pixels = to_8_bits(stored.colours(), tone or tone_of(stored, valid))
     rgb = cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB) if pixels.ndim == 2 else pixels
     if opacity is not None:
         page = Image.new("RGB", rgb.shape[1::-1], "white")  # black would pass for shadow
         page.paste(Image.fromarray(rgb), mask=Image.fromarray(opacity))
         rgb = np.asarray(page)
-    return Picture(rgb, valid)
+    return Picture(rgb, valid, stored.georeference)
 
 
 def read_picture(source: ImageSource, bands: Bands | None = None) -> Picture:
@@ -96,26 +106,28 @@ def read_picture(source: ImageSource, bands: Bands | None = None) -> Picture:
                 f"Expected an RGB array of uint8 and shape (height, width, 3), not {source.dtype} {source.shape}."
             )
         check_size((source.shape[0], source.shape[1]), "The array")
-        return Picture(source) if source.shape[2:] == (3,) else _as_shown(from_pillow(Image.fromarray(source)))
+        return Picture(source) if source.shape[2:] == (3,) else as_shown(from_pillow(Image.fromarray(source)))
     if isinstance(source, Image.Image):
         check_size((source.height, source.width), "The image")
-        return _as_shown(from_pillow(source))
+        return as_shown(from_pillow(source))
+    if isinstance(source, bytes | bytearray | memoryview):
+        return as_shown(decode(FileContent(source), bands))
     if not isinstance(source, str | os.PathLike):
-        raise UserError(f"Expected a path, a PIL image or an RGB array, not {type(source).__name__}.")
-    return _as_shown(decode(source, bands))
+        raise UserError(f"Expected a path, a file's bytes, a PIL image or an RGB array, not {type(source).__name__}.")
+    return as_shown(decode(source, bands))
 
 
 def read_image(source: ImageSource, bands: Bands | None = None) -> np.ndarray:
     return read_picture(source, bands).rgb
 
 
-def read_pages(path: StrPath, bands: Bands | None = None) -> Iterator[Picture]:
+def read_pages(path: File, bands: Bands | None = None) -> Iterator[Picture]:
     def stored_pages() -> Iterator[Stored]:
         with open_image(path) as file:
             for page in range(file.pages()):
                 yield file.decode(page, bands)
 
-    return map(_as_shown, stored_pages())
+    return map(as_shown, stored_pages())
 
 
 def resize(pixels: np.ndarray, shape: Shape, interpolation: str = "bilinear") -> np.ndarray:

@@ -3,16 +3,16 @@
 import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mmseg_svl.imaging.mask_survey import Survey, survey
 from mmseg_svl.imaging.masks import LABEL_IDS, MaskReading, Value, as_value, distance, read_drawing, spell
+from mmseg_svl.imaging.outlines import Outlines
 from mmseg_svl.utils.errors import UserError, name_some, refuse_all
 from mmseg_svl.utils.parallel import attempt_each
-from mmseg_svl.utils.storage import remembered
+from mmseg_svl.utils.storage import StrPath, remembered
 from mmseg_svl.version import __version__
 
 _BLACK: Value = (0,)
@@ -20,7 +20,8 @@ _WHITES = ((255,), (65535,))
 _ADVICE = "Say which is shadow with --shadow-value, and which to leave out with --ignore-value."
 
 Given = float | str | Sequence[float | str] | None
-Classes = dict[Value, Path]  # each with a file that holds it
+Labels = str | Sequence[str] | None
+Classes = dict[Value, StrPath]  # each with a file that holds it
 
 
 def _parse(given: Given) -> tuple[Value, ...]:
@@ -40,10 +41,12 @@ class MaskOptions:
 
     shadow: tuple[Value, ...] = ()
     ignore: tuple[Value, ...] = ()
+    labels: tuple[str, ...] = ()  # the classes that are shadow, in a labelling tool's files
 
     @staticmethod
-    def of(shadow_value: Given = None, ignore_value: Given = None) -> "MaskOptions":
-        options = MaskOptions(_parse(shadow_value), _parse(ignore_value))
+    def of(shadow_value: Given = None, ignore_value: Given = None, label: Labels = None) -> "MaskOptions":
+        labels = (label,) if isinstance(label, str) else tuple(label or ())
+        options = MaskOptions(_parse(shadow_value), _parse(ignore_value), labels)
         if both := set(options.shadow) & set(options.ignore):
             raise UserError(f"{spell(min(both))} can't be both shadow and ignored.")
         return options
@@ -178,7 +181,17 @@ def _settle_transparency(surveys: Sequence[Survey]) -> tuple[Sequence[Survey], d
     return shaped, {"paint": tuple(paints)}
 
 
+def _reading_of_labels(files: Iterable[StrPath], options: MaskOptions) -> MaskReading | None:
+    if not isinstance(first := next(iter(files), None), Outlines):
+        return None
+    if options.shadow:
+        raise UserError(f"{first.file} has classes, not values. In place of --shadow-value, name one with --label.")
+    return MaskReading(label=first.label)
+
+
 def decide(surveys: Sequence[Survey], options: MaskOptions) -> MaskReading:
+    if reading := _reading_of_labels((file.path for file in surveys), options):
+        return reading
     if not options.shadow and (photographs := [file.path for file in surveys if file.is_photograph]):
         raise UserError(
             f"These look like photographs, not masks: {name_some(photographs, 3)}. Are two folders swapped? "
@@ -198,12 +211,14 @@ def decide(surveys: Sequence[Survey], options: MaskOptions) -> MaskReading:
     return MaskReading(tuple(background), tuple(shadow), tuple(ignored), not nodata_is_class, **transparency)
 
 
-def survey_file(path: Path) -> Survey:
+def survey_file(path: StrPath) -> Survey:
     return survey(read_drawing(path), path)
 
 
-def read_set(files: Collection[Path], options: MaskOptions) -> MaskReading:
+def read_set(files: Collection[StrPath], options: MaskOptions) -> MaskReading:
     """Decode every mask once. The reading is kept in the cache, for other ranks and later runs."""
+    if reading := _reading_of_labels(files, options):
+        return reading
 
     def compute() -> dict[str, Any]:
         return asdict(decide(refuse_all(attempt_each(survey_file, files)), options))

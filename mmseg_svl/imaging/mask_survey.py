@@ -1,12 +1,12 @@
 """What one mask file holds, without saying what it means."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from mmseg_svl.imaging.masks import LABEL_IDS, Drawing, Value, as_value, is_opaque, pixels_near
+from mmseg_svl.utils.storage import StrPath
 
 _FEW = 16  # a file with more values has soft edges, or has been through a lossy codec
 _NOISE = 1 / 16  # of the range: ringing stays this close to the true value
@@ -14,7 +14,7 @@ _CANDIDATES = 8  # the most common values that are tried as classes
 
 
 class Survey(NamedTuple):
-    path: Path
+    path: StrPath
     areas: tuple[Value, ...]  # values that are certainly classes
     traces: tuple[Value, ...] = ()  # others, which may be a thin class, or only an edge between two
     indices: tuple[tuple[Value, int], ...] = ()  # the places of those values in a coloured palette
@@ -87,7 +87,7 @@ def _palette_indices(drawing: Drawing) -> tuple[tuple[Value, int], ...]:
     return tuple((as_value(palette[index]), int(index)) for index in np.unique(drawing.stored.values))
 
 
-def survey(drawing: Drawing, path: Path) -> Survey:
+def survey(drawing: Drawing, path: StrPath) -> Survey:
     stored = drawing.stored
     values, counts = _count(drawing.pixels, stored.missing)
     nodata = None if stored.missing is None else stored.nodata

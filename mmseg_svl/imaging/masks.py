@@ -6,8 +6,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from mmseg_svl.imaging.decoding import decode, open_image
+from mmseg_svl.imaging.decoding import decode, open_image, upright_shape
 from mmseg_svl.imaging.images import resize
+from mmseg_svl.imaging.outlines import Outlines
 from mmseg_svl.imaging.stored import Shape, Stored
 from mmseg_svl.utils.errors import UserError
 from mmseg_svl.utils.storage import StrPath
@@ -86,7 +87,7 @@ def _on_black(pixels: np.ndarray, alpha: np.ndarray) -> np.ndarray:
 
 
 def read_drawing(path: StrPath) -> Drawing:
-    stored = decode(path)
+    stored = Stored(path.draw()) if isinstance(path, Outlines) else decode(path)
     pixels, alpha = stored.colours(), stored.alpha
     if stored.palette is not None and not np.ptp(pixels, axis=(0, 1)).any() and np.ptp(stored.values):
         stored = replace(stored, palette=None)  # class numbers that were saved without their colours
@@ -111,8 +112,11 @@ class MaskReading:
     nodata_is_ignored: bool = True
     paint: tuple[Value, ...] = ()  # where shapes lie in the alpha alone, a file that is all this paint is all shadow
     alpha_is_margin: bool = False
+    label: str = ""  # the class, where the masks are drawn from a labelling tool's files
 
     def describe(self) -> str:
+        if self.label:
+            return f"the class {self.label} is shadow, and all else is background"
         meanings = {"shadow": self.shadow, "background": self.background, "ignored": self.ignored}
         return ", ".join(f"{' or '.join(map(spell, values))} is {name}" for name, values in meanings.items() if values)
 
@@ -153,6 +157,10 @@ class MaskReading:
 
     def read(self, path: StrPath) -> Mask:
         return self.apply(read_drawing(path))
+
+
+def shape_of_mask(path: StrPath) -> Shape:
+    return path.shape() if isinstance(path, Outlines) else upright_shape(path)
 
 
 def _same_aspect(first: Shape, second: Shape) -> bool:

@@ -19,6 +19,12 @@ _CRF_PIXELS = 2**22  # larger images are refined at this size, which bounds the 
 _MAX_SCALES = 8
 
 
+def moved_threshold(probability: np.ndarray, old: float, new: float) -> np.ndarray:
+    """A network's probability is a half at its `old` threshold. This one is at the `new`."""
+    odds = old / (1 - old) * (1 - new) / new
+    return probability if old == new else odds * probability / (1 + (odds - 1) * probability)
+
+
 def restore(probability: np.ndarray, shape: Shape, interpolation: str = "bilinear") -> np.ndarray:
     """⌊255 × probability⌋, resized as the papers' programs do it. With `"logits"`, as mmseg does it."""
     if interpolation == "logits":

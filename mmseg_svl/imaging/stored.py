@@ -6,12 +6,16 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, BinaryIO, Protocol
 
 import numpy as np
 from PIL import ExifTags, Image, ImageCms
 
 from mmseg_svl.utils.errors import UserError
+from mmseg_svl.utils.storage import StrPath
+
+if TYPE_CHECKING:
+    from mmseg_svl.imaging.georeference import Georeference
 
 MAX_PIXELS = 500_000_000
 Shape = tuple[int, int]  # height, width
@@ -28,7 +32,7 @@ class Stored:
     missing: np.ndarray | None = None  # True where the file says that it has no data
     nodata: float | None = None  # the value by which it says so
     has_profile: bool = False
-    georeferenced: bool = False
+    georeference: "Georeference | None" = None
     lossy: bool = False
 
     def colours(self) -> np.ndarray:
@@ -49,10 +53,25 @@ class ImageFile(Protocol):
     """An open file, of which only the header has been read."""
 
     stored_shape: Shape
+    georeference: "Georeference | None"
 
     def orientation(self) -> int: ...
     def pages(self) -> int: ...
     def decode(self, page: int, bands: Bands | None) -> Stored: ...
+
+
+class FileContent(bytes):
+    """A file that is in memory. It stands wherever a path does."""
+
+    def __str__(self) -> str:
+        return "The given bytes"
+
+
+File = StrPath | FileContent
+
+
+def open_file(file: File) -> BinaryIO:
+    return io.BytesIO(file) if isinstance(file, FileContent) else open(file, "rb")
 
 
 def check_size(shape: Shape, name: object) -> None:

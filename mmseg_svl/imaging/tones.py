@@ -1,7 +1,7 @@
 """From a sensor's values to the 8 bits that a viewer or a GIS shows."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,26 +29,32 @@ def _is_finished(stored: Stored, sample: np.ndarray) -> bool:
     """Whether a person or a camera has already chosen its black and its white."""
     used = np.percentile(sample, _TOP, axis=0).max() / full_scale(sample.dtype)
     # Floats have no range of their own. Those that go far past 1 are in other units.
-    return used <= 1.5 and (stored.has_profile or (not stored.georeferenced and used > 0.25))
+    return used <= 1.5 and (stored.has_profile or (not stored.georeference and used > 0.25))
 
 
-def to_8_bits(stored: Stored, valid: np.ndarray | None) -> np.ndarray:
-    """Scale a finished picture by its range. Stretch any other, each band between two percentiles."""
-    values = stored.colours()
-    if values.dtype == np.uint8:
-        return values
-    sample, result = _sample(values, valid), np.zeros(values.shape, np.uint8)
-    if not len(sample):
-        return result
-    black: Any
+class Tone(NamedTuple):
+    black: Any  # one number, or one for each band
     gain: Any
+    rounding: float = 0.5
+
+
+def tone_of(stored: Stored, valid: np.ndarray | None) -> Tone:
+    """Scale a finished picture by its range. Stretch any other, each band between two percentiles."""
+    if (values := stored.colours()).dtype == np.uint8:
+        return Tone(0, 1)
+    if not len(sample := _sample(values, valid)):
+        return Tone(0, 0)
     if not _is_finished(stored, sample):
         black, white = np.percentile(sample.astype(np.float64), _STRETCH, axis=0)
-        gain, rounding = 255 / np.where(white > black, white - black, 1), 0.5
-    elif values.dtype.kind == "f":
-        black, gain, rounding = 0, 255, 0.5
-    else:  # the top byte, which undoes both ways of widening 8 bits
-        black, gain, rounding = 0, 256 / (full_scale(values.dtype) + 1), 0
+        return Tone(black, 255 / np.where(white > black, white - black, 1))
+    # The top byte undoes both ways of widening 8 bits.
+    return Tone(0, 255) if values.dtype.kind == "f" else Tone(0, 256 / (full_scale(values.dtype) + 1), 0)
+
+
+def to_8_bits(values: np.ndarray, tone: Tone) -> np.ndarray:
+    if values.dtype == np.uint8:
+        return values
+    (black, gain, rounding), result = tone, np.zeros(values.shape, np.uint8)
     rows = max(1, _BLOCK // values.shape[1])
     for top in range(0, len(values), rows):
         block = (values[top : top + rows].astype(np.float64) - black) * gain + rounding

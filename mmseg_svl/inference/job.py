@@ -4,29 +4,34 @@ import hashlib
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
+from mmseg_svl.imaging.decoding import blaming_file, open_image
 from mmseg_svl.imaging.output_formats import OUTPUT_FORMATS, OutputFormat
-from mmseg_svl.imaging.result import ShadowResult
+from mmseg_svl.imaging.result import result_for
 from mmseg_svl.imaging.stored import Bands
-from mmseg_svl.imaging.tiles import check_tile
+from mmseg_svl.imaging.tiles import ONE_VIEW, check_tile
 from mmseg_svl.inference.detector import ShadowDetector
 from mmseg_svl.inference.old_journal import adopt_old_entries
-from mmseg_svl.inference.output_plan import TABLE, Outputs, Task, plan_outputs
+from mmseg_svl.inference.output_plan import Task, plan_outputs
+from mmseg_svl.inference.sources import Source, find_sources
+from mmseg_svl.inference.writer import Window, Writer
 from mmseg_svl.store.folder import ModelFolder
-from mmseg_svl.utils.errors import UserError
-from mmseg_svl.utils.journal import Journal, Record
+from mmseg_svl.store.spec import check_threshold
+from mmseg_svl.utils.errors import UserError, attempt
+from mmseg_svl.utils.journal import Journal
 from mmseg_svl.utils.parallel import thread_map
 from mmseg_svl.utils.storage import StrPath, exclusive, sweep
-from mmseg_svl.utils.tables import csv_text, to_csv
 from mmseg_svl.version import __version__
 
-_ALONE_FROM = 25_000_000  # pixels from which images are handled one at a time, to bound memory
+_LARGE = 25_000_000  # pixels from which images are handled one at a time, and rasters by windows, to bound memory
 
 
 @dataclass
@@ -38,62 +43,67 @@ class Outcome:
     outdated: int  # other files in the folder that were made with other settings
 
 
-@dataclass
-class _Writer:
-    journal: Journal
-    overwrite: bool
-    corrected: list[Path]
+def _first_error(outcomes: Iterable[UserError | None]) -> None:
+    if error := next(filter(None, outcomes), None):
+        raise error
 
-    def write(self, record: Record, content: bytes) -> None:
-        if not self.journal.write(record, content, self.overwrite):
-            self.corrected.append(self.journal.folder / record.file)
 
-    def save(self, outputs: Outputs, result: ShadowResult | UserError) -> UserError | None:
-        if isinstance(result, UserError):
-            return result
-        ratio = {"shadow_ratio": None if math.isnan(result.shadow_ratio) else result.shadow_ratio}
-        for kind, record in outputs.items():
-            content = kind.write(result)
-            try:
-                self.write(replace(record, facts=record.facts | ratio), content)
-            except OSError as error:
-                return UserError(f"{record.source}: {record.file} can't be written: {error.strerror or error}.")
-        return None
+def _predict_raster(detector: ShadowDetector, task: Task, tile: int | None, writer: Writer) -> None:
+    from mmseg_svl.imaging.raster_windows import RasterWindows  # GDAL is slow to import
 
-    def write_table(self, records: Sequence[Record]) -> None:
-        rows = {}
-        for record in records:
-            mask, ratio = record.facts.get("mask"), record.facts.get("shadow_ratio")
-            if mask and (mask not in rows or record.file == mask):
-                figure = "" if ratio is None else f"{ratio:.6f}"
-                rows[mask] = [csv_text(record.source), csv_text(mask), figure, record.settings]
-        text = to_csv([["image", "mask", "shadow_ratio", "settings"], *(rows[mask] for mask in sorted(rows))])
-        self.write(TABLE, text.encode(errors="backslashreplace"))
+    def windows(read: RasterWindows) -> Iterator[Window]:
+        with tqdm(total=math.prod(shape), unit="pixel", unit_scale=True, leave=False, disable=None) as bar:
+            for rows, columns, levels in detector.pieces(shape, read, tile or detector.own_tile()):
+                yield rows, columns, result_for(read(rows, columns), levels)
+                bar.update(levels.size)
+
+    shape, path = task.source.shape, task.source.path
+    with ExitStack() as stack:
+        file: Any = stack.enter_context(open_image(path))
+        stack.callback(stack.pop_all().close)  # so that no later error is taken for one of the file
+        with blaming_file(path):
+            read = RasterWindows(file, detector.bands)
+        writer.save_windows(task.of_page(0), shape, file.georeference, windows(read))
+
+
+def _predict_video(detector: ShadowDetector, task: Task, tile: int | None, writer: Writer) -> None:
+    damage: list[UserError] = []
+
+    def good_frames(first: int) -> Iterator[tuple]:
+        try:
+            yield from enumerate(detector.video(task.source.path, tile, first), first)
+        except UserError as error:
+            damage.append(error)
+
+    frames = task.source.pages
+    # With no frame left to do, only a new look at the last one tells whether the file is whole.
+    first = next((page for page in range(frames) if task.of_page(page)), frames - 1)
+    saved = thread_map(lambda frame: writer.save(task, *frame), good_frames(first))
+    _first_error(tqdm(saved, initial=first, total=frames, unit="frame", leave=False, disable=None))
+    _first_error([*damage, *(attempt(writer.save_video, task, output) for output in task.of_video())])
+
+
+def _predict_pages(detector: ShadowDetector, task: Task, tile: int | None, writer: Writer) -> None:
+    _first_error(writer.save(task, *page) for page in enumerate(detector.pages(task.source.path, tile)))
+
+
+def _own_way(source: Source) -> Callable[..., None] | None:
+    is_large = math.prod(source.shape) >= _LARGE
+    if source.is_video:
+        return _predict_video
+    if source.is_georeferenced and is_large and source.pages == 1:
+        return _predict_raster
+    return _predict_pages if is_large or source.pages > 1 else None
 
 
 def _predict(
-    detector: ShadowDetector, tasks: list[Task], tile: int | None, writer: _Writer
+    detector: ShadowDetector, tasks: list[Task], tile: int | None, writer: Writer
 ) -> Iterator[UserError | None]:
     """For each task, what went wrong."""
-
-    def is_alone(task: Task) -> bool:
-        return bool(tile) or task.source.pages > 1 or task.source.pixels >= _ALONE_FROM
-
-    together = [task for task in tasks if not is_alone(task)]
-    results = zip((task.pages[0] for task in together), detector.stream(task.source.path for task in together))
-    yield from thread_map(lambda pair: writer.save(*pair), results)
-    for task in filter(is_alone, tasks):
-        try:
-            yield next(filter(None, map(writer.save, task.pages, detector.pages(task.source.path, tile))), None)
-        except UserError as error:
-            yield error
-
-
-def _follow_moves(journal: Journal, done: Sequence[Record]) -> None:
-    for now in done:
-        old = journal.latest(now.file)
-        if old and (old.source, old.facts.get("stamp")) != (now.source, now.facts["stamp"]):
-            journal.add(replace(old, source=now.source, facts=old.facts | now.facts))
+    together = [task for task in tasks if not _own_way(task.source)]
+    results = zip(together, detector.stream((task.source.path for task in together), tile))
+    yield from thread_map(lambda pair: writer.save(pair[0], 0, pair[1]), results)
+    yield from (attempt(way, detector, task, tile, writer) for task in tasks if (way := _own_way(task.source)))
 
 
 def _formats(save: Sequence[str], map_names: Callable[[], Iterable[str]]) -> list[OutputFormat]:
@@ -102,7 +112,7 @@ def _formats(save: Sequence[str], map_names: Callable[[], Iterable[str]]) -> lis
     formats = []
     for kind in (kind for name, kind in OUTPUT_FORMATS.items() if name in save):
         if not (files := kind.for_each_map(map_names()) if kind.head_maps else [kind]):
-            raise UserError(f"Nothing was written: this model doesn't give {kind.about}, or not with --tile.")
+            raise UserError(f"Nothing was written: this model doesn't give {kind.about}, or not in tiles.")
         formats += files
     return formats
 
@@ -111,35 +121,51 @@ def predict_files(
     inputs: Sequence[StrPath],
     out: StrPath,
     model: ModelFolder,
-    save: Sequence[str] = ("mask",),
+    save: Sequence[str] | None = None,
     crf: bool | None = None,
     tile: int | None = None,
     bands: Bands | None = None,
     overwrite: bool = False,
     load: Callable[..., ShadowDetector] = ShadowDetector.load,
+    threshold: float | None = None,
+    videos: bool = False,
 ) -> Outcome:
     """Write the outputs of kinds `save`, and a table of shadow ratios. `load` is called only if it is needed."""
     check_tile(tile)
+    check_threshold(threshold)
     spec = model.spec()
-    facts = {"crf": spec.postprocessing.crf if crf is None else crf, "threshold": spec.threshold}
+    facts = {"crf": spec.postprocessing.crf if crf is None else crf, "threshold": threshold or spec.threshold}
     settings = hashlib.sha256(repr((__version__, model.identity(), facts, tile, bands)).encode()).hexdigest()[:12]
     folder, paths = Path(os.path.abspath(out)), [Path(os.path.abspath(given)) for given in inputs]
-    loaded = cache(partial(load, model=model, crf=facts["crf"], bands=bands))
-    formats = _formats(save, lambda: {} if tile else loaded()(np.zeros((1, 1), np.uint8)).maps)
+    loaded = cache(partial(load, model=model, bands=bands, **facts))
+
+    @cache
+    def formats(is_video: bool, is_tiled: bool) -> list[OutputFormat]:
+        names = save if save is not None else ["mask", "overlay"] if is_video else ["mask"]
+        return _formats(names, lambda: {} if is_tiled else loaded()(np.zeros((1, 1), np.uint8)).maps)
+
+    formats(False, bool(tile))  # a refusal makes no folder
     with exclusive(folder, "`predict`"):
         journal = Journal(folder)
         adopt_old_entries(journal)
-        plan = plan_outputs(paths, journal, formats, settings, facts, overwrite)
+        found = find_sources(paths, journal.records(), videos)
+        sources, errors = [x for x in found if isinstance(x, Source)], [x for x in found if isinstance(x, UserError)]
+        requests = [
+            (x, formats(x.is_video, bool(tile) or (x.is_georeferenced and max(x.shape) > ONE_VIEW))) for x in sources
+        ]
+        plan = plan_outputs(requests, journal, settings, facts, overwrite)
         detector = loaded() if plan.to_do else None
 
-        for parent in {file.parent for file in journal.files()}:
+        for parent in {folder, *(file.parent for file in journal.files())}:
             sweep(parent, everything=True)
-        _follow_moves(journal, plan.done)
-        writer = _Writer(journal, overwrite, plan.corrected)
+        for now in plan.moved:
+            old = journal.latest(now.file) or now
+            journal.add(replace(old, source=now.source, facts=old.facts | now.facts))
+        writer = Writer(journal, overwrite, plan.corrected)
         outcomes = _predict(detector, plan.to_do, tile, writer) if detector else []
-        errors = list(filter(None, tqdm(outcomes, total=len(plan.to_do), unit="image", disable=not detector or None)))
-        writer.write_table(records := journal.records())
+        failed = list(filter(None, tqdm(outcomes, total=len(plan.to_do), unit="file", disable=not detector or None)))
+        writer.save_shared(records := journal.records())
         journal.compact()
     corrected = set(writer.corrected)
     outdated = sum(x.settings not in ("", settings) and folder / x.file not in corrected for x in records)
-    return Outcome(len(plan.to_do) - len(errors), plan.finished, plan.errors + errors, sorted(corrected), outdated)
+    return Outcome(len(plan.to_do) - len(failed), plan.finished, errors + failed, sorted(corrected), outdated)

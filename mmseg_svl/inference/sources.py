@@ -7,8 +7,9 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from mmseg_svl.imaging.decoding import open_image
-from mmseg_svl.imaging.folders import distinct_ends, list_images, mask_names
+from mmseg_svl.imaging.decoding import VIDEO_SUFFIXES, is_video, open_image
+from mmseg_svl.imaging.folders import SUFFIXES, distinct_ends, list_files, mask_names
+from mmseg_svl.imaging.stored import Shape
 from mmseg_svl.utils.errors import UserError, name_some
 from mmseg_svl.utils.journal import Journal, Record
 from mmseg_svl.utils.parallel import attempt_each
@@ -20,11 +21,13 @@ class Source(NamedTuple):
     relative: Path  # its place under the output folder
     digest: str
     stamp: list[int]
-    pages: int
-    pixels: int
+    pages: int  # or frames
+    shape: Shape
+    is_georeferenced: bool = False
+    is_video: bool = False
 
 
-def _find(inputs: Sequence[Path]) -> dict[str, Path]:
+def _find(inputs: Sequence[Path], videos: bool) -> dict[str, Path]:
     """Each image's absolute path, and its relative one. What any earlier job wrote is not an image."""
 
     @cache
@@ -38,11 +41,12 @@ def _find(inputs: Sequence[Path]) -> dict[str, Path]:
     roots = [folder for folder in folders if not any(other in folder.parents for other in folders)]
     found: dict[str, Path] = {}
     for root, prefix in zip(roots, distinct_ends(roots) if len(roots) > 1 else [""]):
-        images = (file for file in list_images(root) if not any(file in outputs_under(x) for x in file.parents))
+        files = list_files(root, SUFFIXES | VIDEO_SUFFIXES if videos else SUFFIXES)
+        images = (file for file in files if not any(file in outputs_under(x) for x in file.parents))
         found |= {str(file): Path(prefix, file.relative_to(root)) for file in images}
     found = {str(given): Path(given.name) for given in inputs if not given.is_dir()} | found
     if not found:
-        raise UserError(f"No images in {name_some(inputs)}.")
+        raise UserError(f"No images in {name_some(inputs)}.{'' if videos else ' For the videos there, add --video.'}")
     counts = Counter(found.values())
     if twins := [source for source, relative in found.items() if counts[relative] > 1]:
         common = os.path.commonpath(twins)
@@ -50,15 +54,28 @@ def _find(inputs: Sequence[Path]) -> dict[str, Path]:
     return found
 
 
-def find_sources(inputs: Sequence[Path], earlier: Sequence[Record]) -> list[Source | UserError]:
+def _image_header(path: str) -> tuple[int, Shape, bool, bool]:
+    with open_image(path) as file:
+        return file.pages(), file.stored_shape, bool(file.georeference), False
+
+
+def _video_header(path: str) -> tuple[int, Shape, bool, bool]:
+    from mmseg_svl.imaging.video import open_video  # FFmpeg is slow to import
+
+    with open_video(path) as video:
+        if not (frames := video.count()):
+            raise UserError(f"{path}: holds no whole frame.")
+        return frames, video.shape, False, True
+
+
+def find_sources(inputs: Sequence[Path], earlier: Sequence[Record], videos: bool) -> list[Source | UserError]:
     digests = {(record.source, *record.facts.get("stamp", ())): record.source_digest for record in earlier}
 
     def look_at(item: tuple[str, Path]) -> Source:
-        with open_image(path := item[0]) as file:
-            stamp, (height, width) = stamp_of(path), file.stored_shape
-            return Source(*item, digests.get((path, *stamp)) or digest_of(path), stamp, file.pages(), height * width)
+        header = (_video_header if is_video(path := item[0]) else _image_header)(path)
+        return Source(path, item[1], digests.get((path, *(stamp := stamp_of(path)))) or digest_of(path), stamp, *header)
 
-    return list(attempt_each(look_at, _find(inputs).items()))
+    return list(attempt_each(look_at, _find(inputs, videos).items()))
 
 
 def name_masks(sources: Sequence[Source], earlier: Sequence[Record]) -> list[str]:

@@ -66,6 +66,11 @@ def _refuse_unsafe(part: dict) -> dict:
     return part
 
 
+def check_threshold(threshold: float | None) -> None:
+    if threshold is not None and not 0 < threshold < 1:
+        raise UserError(f"The threshold lies between 0 and 1, and can't be {threshold}.")
+
+
 def _check_model(model: dict) -> None:
     if not {"backbone", "decode_head"} <= model.keys() <= set(PARTS):
         raise UserError("a model has a backbone, a decode_head and perhaps a neck")
@@ -84,8 +89,7 @@ class ModelSpec:
     runtime: Literal["torch", "onnx", "int8", "thin"] = "torch"
 
     def __post_init__(self) -> None:
-        if not 0 < self.threshold < 1:
-            raise UserError(f"The threshold lies between 0 and 1, and can't be {self.threshold}.")
+        check_threshold(self.threshold)
 
     @staticmethod
     def parse(text: bytes, source: Path) -> "ModelSpec":

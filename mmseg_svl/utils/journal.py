@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -93,13 +94,14 @@ class Journal:
             file.write(f"\n{json.dumps(vars(record))}")
         self._records[record.file].append(record)
 
-    def write(self, record: Record, content: bytes, overwrite: bool = False) -> bool:
-        """Write the file unless something would be lost, and say whether it was written."""
+    def write(self, record: Record, content: bytes | Path, overwrite: bool = False) -> bool:
+        """Write or move the file unless something would be lost, and say whether it was."""
         if not overwrite and self.state(record) not in (State.FREE, State.DONE, State.OUTDATED):
             return False
-        self.add(replace(record, digest=hashlib.sha256(content).hexdigest()))
+        digest = digest_of(content) if isinstance(content, Path) else hashlib.sha256(content).hexdigest()
+        self.add(replace(record, digest=digest))
         with atomic_path(self.folder / record.file) as partial:
-            partial.write_bytes(content)
+            shutil.move(content, partial) if isinstance(content, Path) else partial.write_bytes(content)
         return True
 
     def compact(self) -> None:

@@ -35,17 +35,30 @@ def _remove(path: Path) -> None:
 
 
 @contextmanager
-def atomic_path(target: StrPath) -> Iterator[Path]:
-    """Yield a hidden path to write a file or folder to. It becomes `target` only if the block ends well."""
-    target = Path(target)
+def _partial(target: Path) -> Iterator[Path]:
     target.parent.mkdir(parents=True, exist_ok=True)
     unique = f"{threading.get_ident()}-{zlib.crc32(os.fsencode(target.name))}"
     partial = target.with_name(f".partial-{_HOST}-{os.getpid()}-{unique}{target.suffix[:8]}")
     try:
         yield partial
-        os.replace(partial, target)
     finally:
         _remove(partial)
+
+
+@contextmanager
+def atomic_path(target: StrPath) -> Iterator[Path]:
+    """Yield a hidden path to write a file or folder to. It becomes `target` only if the block ends well."""
+    with _partial(Path(target)) as partial:
+        yield partial
+        os.replace(partial, target)
+
+
+@contextmanager
+def scratch_in(folder: Path) -> Iterator[Path]:
+    """A hidden folder for files that may be too large for the system's own. `sweep` removes it after a kill."""
+    with _partial(folder / "scratch") as scratch:
+        scratch.mkdir()
+        yield scratch
 
 
 def sweep(folder: Path, everything: bool = False) -> None:

@@ -10,9 +10,9 @@ from mmseg_svl.evaluation.counts import count_image, percentile
 from mmseg_svl.evaluation.metric import BERMetric
 from mmseg_svl.evaluation.protocols import PROTOCOLS
 from mmseg_svl.evaluation.scores import hard_subset, summarise
-from mmseg_svl.imaging.folders import pair_folders
 from mmseg_svl.imaging.images import read_image, write_image
 from mmseg_svl.imaging.masks import MaskReading
+from mmseg_svl.imaging.pairing import pair_folders
 
 DEFAULT = PROTOCOLS["default"]
 EXPECTED = {

@@ -10,9 +10,9 @@ from mmseg_svl import UserError, dense_crf
 from mmseg_svl.evaluation.counts import count_image
 from mmseg_svl.evaluation.protocols import PROTOCOLS
 from mmseg_svl.evaluation.scores import summarise
-from mmseg_svl.imaging.folders import pair_folders
 from mmseg_svl.imaging.images import read_image, resize
 from mmseg_svl.imaging.masks import MaskReading
+from mmseg_svl.imaging.pairing import pair_folders
 from mmseg_svl.imaging.postprocess import restore, restore_with_crf
 from mmseg_svl.imaging.synthetic import shadow_scene
 

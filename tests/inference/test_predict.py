@@ -12,7 +12,7 @@ import tiny
 import torch
 from PIL import Image
 
-from mmseg_svl import ShadowDetector, UserError
+from mmseg_svl import ShadowDetector, ShadowResult, UserError
 from mmseg_svl.imaging import stored
 from mmseg_svl.imaging.images import write_image
 from mmseg_svl.imaging.synthetic import shadow_scene
@@ -125,6 +125,34 @@ def test_arrays_and_pil_images(detector, tmp_path):
     for wrong in (RGB / 255, RGB.transpose(2, 0, 1)):
         with pytest.raises(UserError, match=r"uint8 and shape \(height, width, 3\)"):
             detector(wrong)
+
+
+def test_a_files_bytes_are_read_as_the_file_is(detector, tmp_path):
+    for name in ("x.jpg", "x.tif"):
+        PHOTO.save(file := tmp_path / name)
+        assert np.array_equal(detector(file.read_bytes()).levels, detector(file).levels)
+    for content, cause in {b"": "is empty", b"x.jpg": "not an image", file.read_bytes()[:-99]: "can't be read"}.items():
+        with pytest.raises(UserError, match=f"^The given bytes: .*{cause}"):
+            detector(content)
+
+
+def test_a_threshold_is_that_of_the_models_own_probability(predict, detector, model, tmp_path):
+    square = np.asarray(PHOTO.resize((48, 48)))  # the size of the head's map, so nothing is interpolated
+    probability = detector(square).probability
+    for threshold in (0.1, 0.9):
+        mask = ShadowDetector.load(model, threshold=threshold)(square).mask
+        assert np.array_equal(*(x[np.abs(probability - threshold) > 0.01] for x in (mask, probability > threshold)))
+    write_image(tmp_path / "in/x.png", square)
+    predict()
+    assert "1 predicted" in predict("--threshold", 0.9) and np.array_equal(
+        tiny.pixels(tmp_path / "out/x.png") > 0, mask
+    )
+    assert "between 0 and 1" in predict("--threshold", 50, status=1)
+
+
+def test_uncertainty_runs_from_sure_to_a_toss_up():
+    results = (ShadowResult(RGB, np.full((60, 40), level, np.uint8)) for level in (0, 255, 64, 128))
+    assert [result.uncertainty for result in results] == pytest.approx([0, 0, 0.5, 1], abs=0.01)
 
 
 def test_compiling_changes_no_mask():

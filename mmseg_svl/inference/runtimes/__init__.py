@@ -8,7 +8,7 @@ from mmseg_svl.utils.errors import needing_full_install
 
 def open_runtime(folder: ModelFolder, device: str | None, compile: bool) -> Runtime:
     kind = folder.spec().runtime
-    if kind in GRAPHS and device in (None, "cpu") and not compile:
+    if kind in GRAPHS and device in (None, "cpu") and not (compile and kind == "thin"):
         from mmseg_svl.inference.runtimes.onnx_runtime import OnnxRuntime
 
         return OnnxRuntime(folder.file(GRAPHS[kind][0]), cached_matrices(folder) if kind == "thin" else None)
