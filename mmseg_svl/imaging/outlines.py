@@ -14,8 +14,7 @@ from mmseg_svl.imaging.stored import Shape, check_size
 from mmseg_svl.utils.errors import UserError, first_line, refusing
 
 SHADOW = "shadow"  # the class's name
-_TOLERANCE = 0.9  # pixels by which a traced outline may leave the mask's edge
-_DETAIL = 1500  # the longest side above which that tolerance grows
+_TOLERANCE = 1 / 600  # of the longest side: by this much a traced outline may leave the mask's edge
 
 
 class Figure(NamedTuple):
@@ -84,7 +83,7 @@ def trace(mask: np.ndarray) -> list[np.ndarray]:
     """A polygon for each region, with few enough corners to be moved by hand. Specks are left out."""
     from rasterio.features import shapes  # OpenCV's contours run through the pixels' centres, and shrink a region
 
-    tolerance, polygons = _TOLERANCE * max(1, max(mask.shape) / _DETAIL), []
+    tolerance, polygons = _TOLERANCE * max(mask.shape), []
     for region, _ in shapes(mask.view(np.uint8), mask, connectivity=8):
         rings = (np.array(ring[:-1], np.float32) for ring in region["coordinates"])
         outline, *holes = (cv2.approxPolyDP(ring, tolerance, True)[:, 0] for ring in rings)
