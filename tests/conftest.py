@@ -116,3 +116,13 @@ def real_hub():
             hf_hub_download(name, "config.json", **hub_options(name))
     except UserError:
         pytest.skip("the Hub is out of reach")
+
+
+@pytest.fixture(params=["cpu-float32", "cpu-bfloat16", "cuda-float32", "cuda-bfloat16"])
+def arithmetic(request, monkeypatch):
+    """A device, and whether to compute in bfloat16 on it. Float32 is the real one, not a GPU's TF32."""
+    device, precision = request.param.split("-")
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("no GPU")
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    return device, precision == "bfloat16"

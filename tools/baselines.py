@@ -21,6 +21,8 @@ def seconds(work: Callable[[], object], repeats: int, warm_up: bool = True) -> f
     for _ in range(warm_up + repeats):
         start = time.perf_counter()
         work()
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
         times.append(time.perf_counter() - start)
     return float(np.median(times[warm_up:]))
 
@@ -50,7 +52,7 @@ class SVL(nn.Module):
     def forward(self, image: Tensor, mask: Tensor | None = None) -> Tensor:
         """The logits, or the loss if there is a mask."""
         states = self.backbone(image, output_hidden_states=True).hidden_states
-        text, maps, scene = F.normalize(self.text(torch.ones(768)), dim=0), torch.zeros(()), torch.zeros(())
+        text, maps, scene = F.normalize(self.text(image.new_ones(768)), dim=0), torch.zeros(()), torch.zeros(())
         for weights, tokens in zip(self.weights.T, states[6::6]):
             cls = F.normalize(self.cls(tokens[:, :1]), dim=2)
             patches = F.normalize(self.patch(F.layer_norm(tokens[:, 5:], [1024])), dim=2)
@@ -121,39 +123,41 @@ def crf(rgb: np.ndarray, probability: np.ndarray) -> np.ndarray:
     return (255 * np.array(field.inference(1))[1]).astype(np.uint8).reshape(probability.shape)
 
 
-def _build(backbone: Path | None) -> tuple[nn.Module, int]:
-    return (SVL(backbone), 512) if backbone else (DarkRegion(), 320)
+def _build(device: str, backbone: Path | None) -> tuple[nn.Module, int]:
+    torch.backends.cudnn.benchmark = True
+    return (SVL(backbone).to(device), 512) if backbone else (DarkRegion().to(device), 320)
 
 
-def time_backbone(backbone: Path | None) -> float:
-    model, size = _build(backbone)
+def time_backbone(device: str, backbone: Path | None) -> float:
+    model, size = _build(device, backbone)
     bare = model.backbone if backbone else nn.Sequential(*model.stages)
     with torch.no_grad():
-        return seconds(lambda: bare.eval()(torch.randn(1, 3, size, size)), 2)
+        return seconds(lambda: bare.eval()(torch.randn(1, 3, size, size, device=device)), 2)
 
 
-def time_step(backbone: Path | None, batch: int) -> float:
+def time_step(device: str, backbone: Path | None, batch: int) -> float:
     """For each sample."""
-    model, size = _build(backbone)
+    model, size = _build(device, backbone)
     optimiser = torch.optim.SGD([x for x in model.parameters() if x.requires_grad], 1e-6, 0.9, weight_decay=5e-4)
 
     def step() -> None:
         optimiser.zero_grad()
-        model(torch.randn(batch, 3, size, size), (torch.rand(batch, 1, size, size) > 0.8).float()).backward()
+        images, noise = (torch.rand(batch, channels, size, size, device=device) for channels in (3, 1))
+        model(images, (noise > 0.8).float()).backward()
         optimiser.step()
 
-    return seconds(step, 1 if backbone else 2) / batch
+    return seconds(step, 9 if device != "cpu" else 1 if backbone else 2) / batch
 
 
-def time_predict(backbone: Path | None, files: Sequence[Path], out: Path) -> float:
+def time_predict(device: str, backbone: Path | None, files: Sequence[Path], out: Path) -> float:
     """For each file."""
-    model, size = _build(backbone)
+    model, size = _build(device, backbone)
 
     def predict(file: Path) -> None:
         photo = Image.open(file).convert("RGB")
         image = torchvision.transforms.functional.to_tensor(photo.resize((size, size)))
         with torch.no_grad():
-            probability = model.eval()((image[None] - 0.45) / 0.225).sigmoid()[0, 0].numpy()
+            probability = model.eval()((image[None].to(device) - 0.45) / 0.225).sigmoid()[0, 0].cpu().numpy()
         levels = Image.fromarray((255 * probability).astype(np.uint8)).resize(photo.size, Image.Resampling.BILINEAR)
         Image.fromarray(crf(np.array(photo), np.array(levels)) > 127).convert("L").save(out / f"{file.stem}.png")
 

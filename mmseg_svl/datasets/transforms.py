@@ -110,6 +110,14 @@ class PillowResize(BaseTransform):
         return results | {"img": self.resizing.image(results["img"], self.shape), "img_shape": self.shape}
 
 
+class _Sample(SegDataSample):
+    def pin_memory(self) -> "_Sample":
+        """torch's loader calls it. The mask then goes to the GPU without a wait."""
+        if "gt_sem_seg" in self:
+            self.gt_sem_seg.data = self.gt_sem_seg.data.pin_memory()
+        return self
+
+
 @TRANSFORMS.register_module()
 class PackShadowInputs(BaseTransform):
     """Ends a pipeline.
@@ -126,7 +134,9 @@ class PackShadowInputs(BaseTransform):
         self.originals = originals
 
     def transform(self, results: dict) -> dict:
-        sample = SegDataSample(metainfo={key: results[key] for key in self.META if key in results})
+        sample = (SegDataSample if self.originals else _Sample)(
+            metainfo={key: results[key] for key in self.META if key in results}
+        )
         if "gt_seg_map" in results:
             sample.gt_sem_seg = PixelData(data=torch.from_numpy(results["gt_seg_map"].astype(np.int64)[None]))
         if self.originals:

@@ -5,9 +5,10 @@ import logging
 import os
 import shutil
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from filelock import FileLock
@@ -25,6 +26,11 @@ _KEEP_FREE = 2 * 10**9  # bytes of the disk that are left for checkpoints
 Entry = dict[str, Tensor]
 
 
+class Lookup(NamedTuple):
+    files: list[Path]  # for each image of a batch
+    entries: dict[int, Entry]
+
+
 def pack(tokens: Tensor, bits: int) -> Entry:
     """Round one image's layers×tokens×channels. In 8 bits, tokens and channels both have scales, for outliers."""
     if bits == 16:
@@ -37,12 +43,10 @@ def pack(tokens: Tensor, bits: int) -> Entry:
 
 
 def unpack(entry: Entry, out: Tensor) -> None:
-    def on_device(tensor: Tensor) -> Tensor:
-        return (tensor.pin_memory() if out.is_cuda and tensor.is_cpu else tensor).to(out.device, non_blocking=True)
-
-    out.copy_(on_device(entry["tokens"]))
+    entry = {name: tensor.to(out.device, non_blocking=True) for name, tensor in entry.items()}
+    out.copy_(entry["tokens"])
     if "token_scale" in entry:
-        out.mul_(on_device(entry["token_scale"])).mul_(on_device(entry["channel_scale"]))
+        out.mul_(entry["token_scale"]).mul_(entry["channel_scale"])
 
 
 def _checksum(entry: Entry) -> Tensor:
@@ -80,6 +84,7 @@ class FeatureCache:
         self.folder, self.identity, self.bits, self.budget, self.patience = folder, identity, bits, budget, patience
         self.hits = self.misses = 0
         self.writing = True
+        self.ahead: Lookup | None = None  # of the next call's images, if another thread has made it
         self._ledger, self._lock = folder / "bytes", FileLock(folder / "lock")
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -121,16 +126,25 @@ class FeatureCache:
         except (OSError, SafetensorError) as error:
             self._stop_writing(str(error))
 
+    def look_up(self, images: Iterable[Tensor], how: object, pinned: bool = False) -> Lookup:
+        """`how` is all else that the tokens of these images depend on. Any thread may call it."""
+        lookup = Lookup([], {})
+        for index, image in enumerate(images):
+            digest = hashlib.sha256(repr((_FORMAT, self.identity, self.bits, how, image.dtype, image.shape)).encode())
+            digest.update(image.contiguous().numpy())
+            lookup.files.append(file := self.folder / f"{digest.hexdigest()}.safetensors")
+            if entry := _read(file):
+                lookup.entries[index] = {name: x.pin_memory() for name, x in entry.items()} if pinned else entry
+        return lookup
+
     def __call__(self, pixels: Tensor, encode: Callable[[Tensor], list[Tensor]], dtype: torch.dtype) -> list[Tensor]:
         """What `encode(pixels)` gives, rounded. A miss is rounded just as a hit is."""
-        context = repr((_FORMAT, self.identity, self.bits, dtype, pixels.device.type, pixels.shape[1:])).encode()
-        files, entries = [], {}
-        for index, image in enumerate(pixels.float().cpu().contiguous().numpy()):
-            digest = hashlib.sha256(context)
-            digest.update(image)
-            files.append(self.folder / f"{digest.hexdigest()}.safetensors")
-            if entry := _read(files[index]):
-                entries[index] = entry
+        (files, entries), self.ahead = (
+            self.ahead or self.look_up(pixels.float().cpu(), (dtype, pixels.device.type)),
+            None,
+        )
+        # The steps since it was looked up may have written it.
+        entries |= {index: entry for index, file in enumerate(files) if index not in entries and (entry := _read(file))}
         missing = [index for index in range(len(files)) if index not in entries]
         self.hits, self.misses = self.hits + len(entries), self.misses + len(missing)
         # A CPU is no slower on one image at a time, and then no bit depends on which others were missed with it.

@@ -1,16 +1,24 @@
 """Gives a frozen backbone its feature cache while it trains."""
 
 import math
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
 from mmengine.hooks import Hook
+from mmengine.model import is_model_wrapper
 from mmengine.runner import Runner
 from mmseg.registry import HOOKS
 
-from mmseg_svl.engine.cache import FeatureCache
+from mmseg_svl.engine.cache import FeatureCache, Lookup
+from mmseg_svl.imaging.input_size import Resizing
 from mmseg_svl.utils.errors import UserError
+from mmseg_svl.utils.parallel import thread_map
 from mmseg_svl.utils.storage import cache_folder
+
+_READERS = 6  # one thread reads about 100 of ViT-L's entries a second, and a GPU takes several hundred
 
 
 @HOOKS.register_module()
@@ -30,6 +38,7 @@ class FeatureCacheHook(Hook):
         self.enabled, self.bits, self.budget = enabled, bits, budget_gb * 1e9
         self.folder = Path(folder).expanduser() if folder else cache_folder("features")
         self._backbones: list[Any] = []
+        self._how: object = None
 
     def before_train(self, runner: Runner) -> None:
         vits = [module for module in runner.model.modules() if hasattr(module, "identity") and hasattr(module, "cache")]
@@ -38,11 +47,41 @@ class FeatureCacheHook(Hook):
             runner.logger.info("The backbone learns, so its features are not cached.")
         if not self.enabled:
             return
+        self._how = self._how_inputs_become_tokens(runner)
         # Even with two views of each image, repeats are common after one pass, and nearly certain after two.
         patience = max(2 * len(runner.train_dataloader.dataset) // runner.world_size, 64)
         for backbone in self._backbones:
             backbone.cache = FeatureCache(self.folder, backbone.identity(), self.bits, self.budget, patience)
             runner.logger.info(f"Feature cache: {self.folder}, {self.bits} bits, at most {self.budget / 1e9:g} GB.")
+
+    def _how_inputs_become_tokens(self, runner: Runner) -> object:
+        """None unless each image's tokens follow from its own pixels, as the loader gives them, and from this."""
+        model = runner.model.module if is_model_wrapper(runner.model) else runner.model
+        given, wrapper = model.data_preprocessor, runner.optim_wrapper
+        is_known = (type(model).__name__, type(given).__name__) == ("ShadowSegmentor", "ShadowDataPreProcessor")
+        if not (is_known and self._backbones == [model.backbone] and given.only_normalises()):
+            return None
+        scale = [getattr(given, name).tolist() for name in ("mean", "std") if hasattr(given, name)]
+        precision = model.backbone.precision, type(wrapper).__name__, getattr(wrapper, "cast_dtype", None)
+        return scale, given.gives_rgb, precision, torch.cuda.get_device_name() if torch.cuda.is_initialized() else "cpu"
+
+    def read_ahead(self, batches: Iterator[Any]) -> Iterator[Any]:
+        """Our loops pass their batches through here. Threads hash and read the next ones while a step runs."""
+        if not (self.enabled and self._how):
+            yield from batches
+            return
+        cache, device = self._backbones[0].cache, self._backbones[0].fingerprint.device
+
+        def look_up(batch: Any) -> tuple[Any, Lookup | None]:
+            is_even = len({(x.shape, x.dtype) for x in batch["inputs"]}) == 1
+            is_sized = not isinstance(batch["data_samples"][0].get("img_shape"), Resizing)
+            return batch, cache.look_up(
+                batch["inputs"], self._how, device.type == "cuda"
+            ) if is_even and is_sized else None
+
+        start = partial(torch.cuda.set_device, device) if device.type == "cuda" else None
+        for batch, cache.ahead in thread_map(look_up, batches, _READERS if start else 1, start=start):
+            yield batch
 
     def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
         if self.enabled or not self._backbones:

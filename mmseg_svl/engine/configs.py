@@ -11,6 +11,7 @@ from mmseg_svl.utils.errors import UserError
 from mmseg_svl.utils.storage import StrPath
 
 _LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
+_AT_ANY_SIZE = ("ShadowViews", "RandomFlip", "PhotoMetricDistortion")
 _SET_SIZE = "model = dict(data_preprocessor=dict(input_size={}))"
 
 
@@ -24,6 +25,22 @@ def read_config(path: StrPath, options: dict | None = None) -> Config:
         raise UserError(f"The config {missing} does not exist. {fix}") from error
     config.merge_from_dict(options or {})
     return config
+
+
+def with_small_copies(part: dict) -> dict:
+    """If a data set's pipeline takes the whole picture, or a share of it, and then shrinks it, a small copy serves."""
+    match part.get("pipeline"):
+        case [
+            {"type": "LoadImageFromFile", "_scope_": "mmseg_svl"} as image,
+            {"type": "LoadShadowMask"} as mask,
+            *rest,
+        ]:
+            steps = [step for step in rest if not isinstance(step, dict) or step.get("type") not in _AT_ANY_SIZE]
+            match steps:
+                case [{"type": "PillowResize", "size": size}, *_, {"type": "PackShadowInputs", "originals": False}]:
+                    copy = {"type": "LoadShrunk", "loaders": [image, mask], "side": 2 * max(as_shape(size))}
+                    return part | {"pipeline": [copy, *rest]}
+    return part
 
 
 def sized_loaders(config: Config) -> ConfigDict:

@@ -5,6 +5,7 @@ import os
 import sys
 import warnings
 
+import mmengine.device.utils
 import torch
 
 from mmseg_svl.utils.errors import UserError, first_line
@@ -26,6 +27,13 @@ def warn_of_unusable_gpu() -> None:
         )
 
 
+def pass_over_apples_gpu() -> None:
+    """mmengine would choose it by itself. No result of ours has been checked on one, and gloo can't use it."""
+    if mmengine.device.utils.DEVICE == "mps":
+        mmengine.device.utils.DEVICE = "cpu"
+        print("warning: Apple's GPU is untested with mmseg_svl, so this runs on the CPU.", file=sys.stderr)
+
+
 def pick_device(device: str | None) -> torch.device:
     if device is None:
         warn_of_unusable_gpu()
@@ -35,3 +43,13 @@ def pick_device(device: str | None) -> torch.device:
     except (RuntimeError, AssertionError) as error:
         raise UserError(f"The device {device or 'cuda'!r} can't be used: {first_line(error)}") from error
     return picked
+
+
+def device_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    cpu = torch.cpu.get_capabilities()
+    features = [
+        name for name in ("avx2", "avx512_f", "avx_vnni", "avx512_vnni", "avx512_bf16", "amx_bf16") if cpu.get(name)
+    ]
+    return f"{cpu.get('cpu_name') or 'CPU'} ({', '.join(features) or cpu.get('architecture')})"

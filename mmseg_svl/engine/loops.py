@@ -21,6 +21,7 @@ class _SeededSteps:
     runner: Runner
     dataloader: Any
     _iter: int
+    _pending: Any = None
 
     def _build_loader(self, runner: Runner, loader: Any) -> Any:
         self._ranks_differ, self._first_seed = runner._randomness_cfg.get("diff_rank_seed", False), runner.seed
@@ -32,17 +33,32 @@ class _SeededSteps:
         if not self._ranks_differ and getattr(sampler, "seed", None) == self._first_seed:
             sampler.seed = self.runner.seed
         stop = stop or self.runner.max_iters
-        return batches_from(self.dataloader, self._iter, stop, self.runner.seed, self.runner.rank)
+        batches = batches_from(self.dataloader, self._iter, stop, self.runner.seed, self.runner.rank)
+        for hook in self.runner.hooks:
+            batches = hook.read_ahead(batches) if hasattr(hook, "read_ahead") else batches
+        return batches
+
+    def _on_the_host(self, outputs: dict[str, Any]) -> dict[str, Any]:
+        """On a GPU, the losses of the step before. Waiting for these would leave it idle while the next step starts."""
+        if not any(getattr(value, "is_cuda", False) for value in outputs.values()):
+            return outputs
+        copies = {
+            key: x.detach().to("cpu", non_blocking=True) if torch.is_tensor(x) else x for key, x in outputs.items()
+        }
+        earlier, self._pending = self._pending, (copies, torch.cuda.current_stream().record_event())
+        copies, arrival = earlier if earlier and self._iter + 1 < self.runner.max_iters else self._pending
+        arrival.synchronize()
+        return copies
 
     def _step(self, index: int, data_batch: Any) -> None:
         seed_cpu(seed := seed_for(self.runner.seed, self.runner.rank, self._iter, 1))
         if torch.cuda.is_initialized():
             torch.cuda.manual_seed(seed)
         self.runner.call_hook("before_train_iter", batch_idx=index, data_batch=data_batch)
-        outputs = self.runner.model.train_step(data_batch, optim_wrapper=self.runner.optim_wrapper)
+        outputs = self._on_the_host(self.runner.model.train_step(data_batch, optim_wrapper=self.runner.optim_wrapper))
         if not torch.as_tensor(outputs.get("loss", 0)).isfinite().all():
             raise UserError(
-                f"The loss is not finite at step {self._iter + 1}. Lower the learning rate, or avoid float16."
+                f"The loss is not finite by step {self._iter + 1}. Lower the learning rate, or avoid float16."
             )
         self.runner.call_hook("after_train_iter", batch_idx=index, data_batch=data_batch, outputs=outputs)
         self._iter += 1

@@ -18,10 +18,11 @@ from mmengine.runner import Runner, find_latest_checkpoint
 from mmseg.registry import RUNNERS
 
 from mmseg_svl.engine.checkpoints import read_checkpoint
-from mmseg_svl.engine.configs import sized_loaders
-from mmseg_svl.engine.devices import warn_of_unusable_gpu
+from mmseg_svl.engine.configs import sized_loaders, with_small_copies
+from mmseg_svl.engine.devices import pass_over_apples_gpu, warn_of_unusable_gpu
 from mmseg_svl.engine.processes import end_with_launcher, from_rank_0, mean_in_rank_order, start_gloo
 from mmseg_svl.engine.rehearsal import Rehearsal
+from mmseg_svl.utils.configs import edit_parts
 from mmseg_svl.utils.errors import UserError
 from mmseg_svl.utils.storage import exclusive, sweep
 
@@ -49,11 +50,13 @@ class ShadowRunner(Runner):
     def from_cfg(cls, cfg: Config) -> "ShadowRunner":
         """The loaders' workers do the resizing. The saved config still states the size once."""
         loaders, runner = sized_loaders(cfg), super().from_cfg(cfg)
+        loaders.train_dataloader = edit_parts(loaders.train_dataloader, with_small_copies)
         vars(runner).update({f"_{name}": loader for name, loader in loaders.items()})
         return runner
 
     def setup_env(self, env_cfg: dict) -> None:
         warn_of_unusable_gpu()
+        pass_over_apples_gpu()
         if self.distributed:
             end_with_launcher()
         if self.distributed and not is_distributed() and get_device() == "cpu":

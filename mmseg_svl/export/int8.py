@@ -1,20 +1,29 @@
-"""int8 for a ViT's matrix products.
+"""int8 for a ViT's matrix products, or for a CNN's large convolutions.
 
 ONNX Runtime gives a whole activation one scale, and a ViT has a few huge tokens and channels. So each linear layer
 first levels its input, in a way that changes nothing in float32.
 """
 
 import logging
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import onnx
 import onnxruntime
 import torch
-from onnxruntime.quantization import QuantType, quantize_dynamic
+from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_dynamic, quantize_static
 from torch import Tensor, nn
 
+from mmseg_svl.inference.runtimes.onnx_runtime import INPUT
 from mmseg_svl.models.fast_layers import Linear, replace_layers
+from mmseg_svl.utils.errors import UserError
+
+# Without reduce_range, the sums overflow on processors that lack VNNI.
+_WEIGHTS = {"per_channel": True, "reduce_range": True, "weight_type": QuantType.QInt8}
+_LARGE_KERNEL = 9000  # weights. A ResNet's stem has 9,408
 
 
 def _token_peaks(x: Tensor) -> Tensor:
@@ -70,18 +79,52 @@ def _fold_constants(file: Path) -> None:
     onnxruntime.InferenceSession(file.read_bytes(), options, providers=["CPUExecutionProvider"])
 
 
-def quantise(file: Path) -> None:
-    """In place. Weights are scaled for each channel, and activations as they come."""
+class _Samples(CalibrationDataReader):
+    def __init__(self, images: Iterable[np.ndarray]) -> None:
+        self.feeds = ({INPUT: image[None]} for image in images)
+
+    def get_next(self) -> dict | None:
+        return next(self.feeds, None)
+
+
+def _heavy_nodes(graph: onnx.GraphProto) -> list[str]:
+    """The large convolutions, and what lies between them. The small ones, which draw the mask, stay exact."""
+    large = {tensor.name for tensor in graph.initializer if math.prod(tensor.dims) >= _LARGE_KERNEL}
+    names, outputs = [], set[str]()
+    for node in graph.node:
+        is_between = node.op_type in ("Relu", "Add", "MaxPool") and outputs.issuperset(node.input)
+        if is_between or (node.op_type == "Conv" and node.input[1] in large):
+            names.append(node.name)
+            outputs.update(node.output)
+    return names
+
+
+@contextmanager
+def _quantising(file: Path) -> Iterator[onnx.ModelProto]:
     model = onnx.load(file)
     del model.graph.value_info[:]  # the quantiser infers shapes again, and trips over these
-    _drop_mask_guards(model.graph)
-    vectors = {tensor.name for tensor in model.graph.initializer if len(tensor.dims) == 1}
-    scores = [node.name for node in model.graph.node if node.op_type == "MatMul" and node.input[1] in vectors]
-    # Without reduce_range, the sums overflow on processors that lack VNNI.
-    options = {"per_channel": True, "reduce_range": True, "weight_type": QuantType.QInt8}
     logging.disable(logging.WARNING)
     try:
-        quantize_dynamic(model, file, ["MatMul"], nodes_to_exclude=scores, **options)
+        yield model
     finally:
         logging.disable(logging.NOTSET)
+
+
+def quantise_products(file: Path) -> None:
+    """In place. Weights are scaled for each channel, and activations as they come."""
+    with _quantising(file) as model:
+        _drop_mask_guards(model.graph)
+        vectors = {tensor.name for tensor in model.graph.initializer if len(tensor.dims) == 1}
+        scores = [node.name for node in model.graph.node if node.op_type == "MatMul" and node.input[1] in vectors]
+        quantize_dynamic(model, file, ["MatMul"], nodes_to_exclude=scores, **_WEIGHTS)
     _fold_constants(file)
+
+
+def quantise_convolutions(file: Path, images: Iterable[np.ndarray]) -> None:
+    """In place. Each activation's range is the one that it has on these images."""
+    with _quantising(file) as model:
+        if not (nodes := _heavy_nodes(model.graph)):
+            raise UserError("--int8 speeds up a FrozenViT or large convolutions, and this model has neither.")
+        quantize_static(
+            model, file, _Samples(images), nodes_to_quantize=nodes, activation_type=QuantType.QUInt8, **_WEIGHTS
+        )

@@ -33,7 +33,8 @@ def add_graphs(
     int8 = int8 or thin
     if not ((foreign := foreign_parts(model.spec.model)) or onnx or int8):
         return []
-    from mmseg_svl.export.onnx_file import OnnxExporter, Thinner
+    from mmseg_svl.export.onnx_file import OnnxExporter
+    from mmseg_svl.export.thin import Thinner
 
     thinner = Thinner(model.segmentor) if thin else None
     exporter, findings = OnnxExporter(model.spec, model.segmentor, samples), []

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from mmseg_svl.export.int8 import level_activations, quantise
+from mmseg_svl.export.int8 import level_activations, quantise_convolutions, quantise_products
 from mmseg_svl.export.thin import Thinner
 from mmseg_svl.imaging.folders import list_images
 from mmseg_svl.imaging.images import read_image
@@ -77,13 +77,15 @@ class OnnxExporter:
 
     def write_int8(self, file: Path, thinner: Thinner | None = None) -> str:
         """It changes the network, so it comes last."""
-        if not self.is_frozen:
-            raise UserError("--int8 speeds up a ViT's matrix products, and this model has no ViT.")
-        # On half of the photographs, so that the check also sees others.
-        level_activations(self.runtime.network, lambda: [self.runtime(image[None]) for image in self.images[::2]])
+        seen = self.images[::2]  # so that the check also has others
+        if self.is_frozen:
+            level_activations(self.runtime.network, lambda: [self.runtime(image[None]) for image in seen])
         self.write(file)
         names = thinner.names_in(file) if thinner else {}
-        quantise(file)
+        if self.is_frozen:
+            quantise_products(file)
+        else:
+            quantise_convolutions(file, seen)
         runtime = OnnxRuntime(file, thinner.thin(file.parent, names) if thinner else None)
         agreement = np.mean((self._probabilities(runtime) > 0.5) == (self.expected > 0.5))
         finding = f"int8: masks agree with float32's on {agreement:.2%} of the pixels of {len(self.images)} photographs"

@@ -8,7 +8,6 @@ from onnx import numpy_helper
 from safetensors import safe_open
 from torch import nn
 
-from mmseg_svl.export.int8 import LevelledLinear
 from mmseg_svl.models.backbones import FrozenViT
 from mmseg_svl.models.segmentor import ShadowSegmentor
 from mmseg_svl.store.folder import THIN, THIN_RECIPE, ModelFolder
@@ -40,9 +39,7 @@ class Thinner:
     def names_in(self, graph: Path) -> dict[str, str]:
         """What the float32 graph calls each layer's matrix."""
         tensors = {tensor_digest(numpy_helper.to_array(x)): x.name for x in onnx.load(graph).graph.initializer}
-        layers = {name: layer for name, layer in self.vit.named_modules() if isinstance(layer, LevelledLinear)}
-        digests = {name: tensor_digest(layers[name].matrix.numpy()) for name in self.sources}
-        return {name: tensors[digest] for name, digest in digests.items()}
+        return {name: tensors[tensor_digest(self.vit.get_submodule(name).matrix.numpy())] for name in self.sources}
 
     def thin(self, folder: Path, names: dict[str, str]) -> dict[str, np.ndarray]:
         """Rewrite the quantised graph, and return the matrices as a first use will make them."""

@@ -127,7 +127,7 @@ def _scale_schedule(config: Config, steps: int) -> None:
 
 
 def _content_of(file: StrPath) -> str:
-    return hashlib.sha256(file.draw()).hexdigest() if isinstance(file, Outlines) else digest_of(file)
+    return file.digest() if isinstance(file, Outlines) else digest_of(file)
 
 
 def _identity(job: TrainingJob, data: Data, config: Config) -> str:

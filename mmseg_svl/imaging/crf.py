@@ -47,7 +47,9 @@ def _ours(rgb: np.ndarray, probability: np.ndarray, scale: float) -> np.ndarray:
     logit *= BILATERAL_WEIGHT
     logit += GAUSSIAN_WEIGHT * _gaussian_message(belief, GAUSSIAN_WIDTH * scale)
     logit += cv2.LUT(probability, _LOGIT)
-    return 1 / (1 + np.exp(-logit))
+    odds_against = np.exp(np.negative(logit, out=logit), out=logit)  # in place, since new arrays cost more than this
+    odds_against += 1
+    return np.reciprocal(odds_against, out=odds_against)
 
 
 def _pydensecrf(rgb: np.ndarray, probability: np.ndarray, scale: float) -> np.ndarray:

@@ -73,8 +73,8 @@ def from_pillow(image: Image.Image) -> Stored:
 class _PillowFile:
     georeference: Any = None
 
-    def __init__(self, image: Image.Image, path: File) -> None:
-        self.image, self.path, self.stored_shape = image, path, (image.height, image.width)
+    def __init__(self, image: Image.Image, file: BinaryIO, path: File) -> None:
+        self.image, self.file, self.path, self.stored_shape = image, file, path, (image.height, image.width)
 
     def orientation(self) -> int:
         # PNG's override of getexif decodes the whole picture.
@@ -88,7 +88,20 @@ class _PillowFile:
         if self.pages() > 1:
             self.image.seek(page)
         check_size((self.image.height, self.image.width), self.path)
+        if (self.image.format, self.image.mode, self.pages()) == (
+            "PNG",
+            "L",
+            1,
+        ) and not self.image.has_transparency_data:
+            return self._grey_png()
         return from_pillow(self.image)
+
+    def _grey_png(self) -> Stored:
+        """Masks and probability maps. Decoding them is most of an evaluation, and Pillow takes 1.6 times as long."""
+        from imagecodecs import png_decode
+
+        self.file.seek(0)
+        return Stored(png_decode(self.file.read())).upright(self.orientation())
 
 
 def is_video(path: StrPath) -> bool:
@@ -158,7 +171,7 @@ def open_image(path: File) -> Iterator[ImageFile]:
                     yield raster
             else:
                 with _open_picture(file, head) as image:
-                    yield _PillowFile(image, path)
+                    yield _PillowFile(image, file, path)
 
 
 def decode(path: File, bands: Bands | None = None) -> Stored:

@@ -1,5 +1,6 @@
 """A mask as the shapes that a labelling tool stores: drawing them, and tracing them from a mask."""
 
+import hashlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,6 +45,11 @@ class Outlines:
 
     def shape(self) -> Shape:
         return upright_shape(self.size) if isinstance(self.size, Path) else self.size
+
+    def digest(self) -> str:
+        """Of this image's shadows alone, and not of the file that may hold others."""
+        figures = [(None if x.polygon is None else x.polygon.tolist(), *x[1:]) for x in self.figures]
+        return hashlib.sha256(repr((figures, isinstance(self.size, Path) or self.size)).encode()).hexdigest()
 
     def _fill(self, figure: Figure, shape: Shape) -> np.ndarray:
         from pycocotools import mask as coco

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+import torch
 from torch import Tensor
 
 from mmseg_svl.utils.errors import UserError
@@ -48,7 +49,8 @@ def cls_of(features: Sequence[Tensor], source: str) -> Sequence[Tensor]:
 
 
 def per_channel(values: Sequence[float], like: Tensor) -> Tensor:
-    return like.new_tensor(values).view(-1, 1, 1)
+    # A plain copy to a GPU would wait for all its earlier work.
+    return torch.tensor(values, dtype=like.dtype).to(like.device, non_blocking=True).view(-1, 1, 1)
 
 
 def unnormalise(pixels: Tensor) -> Tensor:

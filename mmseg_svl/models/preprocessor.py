@@ -25,10 +25,14 @@ class ShadowDataPreProcessor(SegDataPreProcessor):
     """mmseg's, with the size for training, testing, export and prediction: one number, or height and width."""
 
     def __init__(self, input_size: Size | None = None, **options: Any) -> None:
+        self.gives_rgb = any([options.pop("bgr_to_rgb", False), options.pop("rgb_to_bgr", False)])
         super().__init__(**options)
         self.input_size = None if input_size is None else as_shape(input_size)
-        # mmseg and its fork keep this under different names.
-        self.gives_rgb = bool(options.get("bgr_to_rgb") or options.get("rgb_to_bgr"))
+        self._non_blocking = torch.cuda.is_available()
+
+    def only_normalises(self) -> bool:
+        """Whether, in a batch of equal images, each one's result depends on that image alone."""
+        return self.batch_augments is None and self.size is None and (self.size_divisor or 1) == 1
 
     def _resized(self, image: Tensor, sample: SegDataSample) -> tuple[Tensor, SegDataSample]:
         """The work of a `PillowResize` that knew no size, as in mmseg's inference API."""
@@ -51,4 +55,7 @@ class ShadowDataPreProcessor(SegDataPreProcessor):
         if data.get("data_samples"):
             inputs, samples = map(list, zip(*map(self._resized, data["inputs"], data["data_samples"])))
             data = {"inputs": inputs, "data_samples": samples}
+        if self.gives_rgb:  # mmseg's way waits for the GPU once for each image
+            data = self.cast_data(data)
+            data = data | {"inputs": [image.flip(0) for image in data["inputs"]]}
         return super().forward(data, training)

@@ -70,7 +70,7 @@ def example(real, size):
 
 
 def assert_close(ours, theirs, limit=5e-4, spare=0.0):
-    errors = np.sort(np.abs(ours.numpy().ravel() - theirs.ravel()))
+    errors = np.sort(np.abs(ours.float().cpu().numpy().ravel() - theirs.ravel()))
     assert np.linalg.norm(errors[: len(errors) - int(spare * len(errors))]) <= limit * np.linalg.norm(theirs)
 
 
@@ -102,55 +102,69 @@ def save_as_transformers(state, folder):
     return folder
 
 
-def test_svl_with_the_backbone_in_each_format(real, tmp_path):
-    expected, (image, target) = np.load(real / "parity/svl.npz"), example(real, 512)
+@pytest.fixture
+def arithmetic(arithmetic):
+    """With the factor by which a limit grows: bfloat16 has 8 bits, where float32 has 24."""
+    device, halved = arithmetic
+    if halved and device == "cpu":
+        pytest.skip("bfloat16 at this size takes minutes on most CPUs")
+    return device, torch.autocast(device, torch.bfloat16, enabled=halved), 200 if halved else 1
+
+
+def test_svl_with_the_backbone_in_each_format(real, arithmetic, tmp_path):
+    device, precision, slack = arithmetic
+    expected, (image, target) = np.load(real / "parity/svl.npz"), (x.to(device) for x in example(real, 512))
     state = made_by_rule(real / "parity/dinov3_vitl16.jsonl")
     config = Config.fromfile(config_folder() / "svl_sbu_released.py").model
-    head = MODELS.build(config.decode_head).eval()
+    config.backbone.precision = "float32" if slack == 1 else "bfloat16"
+    head = MODELS.build(config.decode_head).eval().to(device)
     theirs = {renamed(key, HEAD_NAMES): x for key, x in made_by_rule(real / "parity/svl_head.jsonl").items()}
     text = {"vector": torch.tensor(expected["text"]).flatten(), "prompt_hash": head.consistency.text.prompt_hash}
     head.load_state_dict(theirs | {f"consistency.text.{key}": value for key, value in text.items()})
     fingerprints = set()
     for save in (save_as_meta, save_as_timm, save_as_transformers):
         (tmp_path / "saved").mkdir()
-        backbone = MODELS.build(config.backbone | {"name": str(save(state, tmp_path / "saved"))}).train()
+        backbone = MODELS.build(config.backbone | {"name": str(save(state, tmp_path / "saved"))}).train().to(device)
         assert not any(module.training for module in backbone.vit.modules())
         fingerprints.add(tuple(backbone.fingerprint.tolist()))
-        with torch.no_grad():
+        with torch.no_grad(), precision:
             features = backbone(image)
             output = head.run(features)
             losses = head.losses(output, target)
         del backbone
         shutil.rmtree(tmp_path / "saved")
         for block, level, cls in zip((2, 5, 11, 17, 23), features, features.cls):
-            assert_close(cls, expected[f"block{block}_cls"], 2e-3)
-            assert_close(level[0].flatten(1).T[::37, ::16], expected[f"block{block}_patches"], 2e-3)
+            assert_close(cls, expected[f"block{block}_cls"], max(2e-3, 5e-4 * slack))
+            assert_close(level[0].flatten(1).T[::37, ::16], expected[f"block{block}_patches"], max(2e-3, 5e-4 * slack))
         for name, logits in {"logits": output.logits, **{f"{k}_map": x for k, x in output.maps.items()}}.items():
-            assert_close(resize_to(logits, (512, 512))[..., ::4, ::4], expected[name])
-        assert_close(output.ratio_logit, expected["ratio_logit"])
+            assert_close(resize_to(logits, (512, 512))[..., ::4, ::4], expected[name], 5e-4 * slack)
+        assert_close(output.ratio_logit, expected["ratio_logit"], 5e-4 * slack)
         for name, weight in {"loss_final": 1, "loss_global": 1, "loss_local": 1, "loss_ratio": 0.25}.items():
-            assert_close(losses[name] / weight, expected[name])
+            assert_close(losses[name] / weight, expected[name], 5e-4 * slack)
     assert len(fingerprints) == 1
 
 
-def test_dark_region_through_convert(real, tmp_path, cli):
-    expected, (image, target) = np.load(real / "parity/dark_region.npz"), example(real, 320)
+def test_dark_region_through_convert(real, arithmetic, tmp_path, cli):
+    device, precision, slack = arithmetic
+    expected, (image, target) = np.load(real / "parity/dark_region.npz"), (x.to(device) for x in example(real, 320))
     torch.save(made_by_rule(real / "parity/dark_region.jsonl"), tmp_path / "SBU_5000u.pt")
     cli("convert", tmp_path / "SBU_5000u.pt", "--out", tmp_path / "model")
     plain = load_segmentor(ModelFolder(tmp_path / "model"))
     folded = ShadowDetector.load(tmp_path / "model", device="cpu").runtime.network.segmentor
-    for segmentor in (plain, folded):
+    for segmentor in (plain.to(device), folded.to(device)):
         assert not any(module.training for module in segmentor.modules())
-        with torch.no_grad():
+        with torch.no_grad(), precision:
             output = segmentor.decode_head.run(segmentor.backbone(image))
             losses = segmentor.decode_head.losses(output, target)
-        assert_close(output.logits[..., ::4, ::4], expected["logits"], spare=0.001)
+        assert_close(
+            output.logits[..., ::4, ::4], expected["logits"], 5e-4 * slack, spare=0.001 if slack == 1 else 0.05
+        )
         maps = {"dark_logits": output.maps["dark"], "score_maps": output.scores}
         for name, logits in (maps | {f"{name}_maps": branch.maps for name, branch in output.branches.items()}).items():
-            assert_close(logits[..., ::4, ::4], expected[name])
+            assert_close(logits[..., ::4, ::4], expected[name], 5e-4 * slack)
         assert len(losses) == 5
         for name, loss in losses.items():
-            assert_close(loss, expected[name.replace("recommender", "dark")])
+            assert_close(loss, expected[name.replace("recommender", "dark")], 5e-4 * slack)
 
 
 @pytest.mark.parametrize("content", [{"conv.weight": torch.ones(1)}, {"DRR.0.weight": torch.ones(1)}, [1], print])

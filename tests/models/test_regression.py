@@ -31,7 +31,7 @@ def by_rule(name, like):
     return 0.1 * noise + name.endswith(("weight", "running_var", "_score", "_map"))
 
 
-def outputs(name):
+def outputs(name, device="cpu", halved=False):
     model = Config.fromfile(tiny.ROOT / f"configs/{name}.py").model
     if "dark" in name:
         model.backbone.update(name="resnet10t", weights=None)
@@ -39,6 +39,7 @@ def outputs(name):
     else:
         levels = len(model.backbone.out_indices)
         model.backbone.update(name=str(FOLDER / "version_1/backbone"), out_indices=[0, 1, 0, 1, 1][:levels])
+        model.backbone.precision = "bfloat16" if halved else "float32"
         model.decode_head.in_channels = [
             Config.fromfile(FOLDER / "version_1/backbone/config.json").hidden_size
         ] * levels
@@ -53,21 +54,27 @@ def outputs(name):
     for module in segmentor.train().modules():  # with the image's own statistics, no map is flat and no region empty
         if isinstance(module, torch.nn.Dropout2d):
             module.eval()
-    output = segmentor.decode_head.run(segmentor.backbone(image))
-    losses = segmentor.decode_head.losses(output, (image[:, :1] < image[:, :1].median()).long())
+    segmentor, image = segmentor.to(device), image.to(device)
+    with torch.autocast(device, torch.bfloat16, enabled=halved):
+        output = segmentor.decode_head.run(segmentor.backbone(image))
+        losses = segmentor.decode_head.losses(output, (image[:, :1] < image[:, :1].median()).long())
     maps = {
         key: x[..., :: max(1, x.shape[2] // 16), :: max(1, x.shape[3] // 16)]
         for key, x in ({"logits": output.logits} | output.maps).items()
     }
-    return {f"{name}.{key}": value.numpy() for key, value in (maps | losses).items()}
+    return {f"{name}.{key}": value.float().cpu().numpy() for key, value in (maps | losses).items()}
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_maps_and_losses_are_the_stored_ones(name):
-    stored, ours = np.load(FOLDER / "models.npz"), outputs(name)
+def test_maps_and_losses_are_the_stored_ones(name, arithmetic):
+    stored, ours = np.load(FOLDER / "models.npz"), outputs(name, *arithmetic)
     assert set(ours) == {key for key in stored if key.startswith(f"{name}.")}
     for key, value in ours.items():
-        np.testing.assert_allclose(value, stored[key], atol=1e-3 * (stored[key].std() or abs(stored[key])), err_msg=key)
+        scale = stored[key].std() or abs(stored[key])
+        if arithmetic[1]:  # three digits, through dozens of random layers. Unrelated maps would be 1 apart
+            assert np.median(np.abs(value - stored[key])) < 0.2 * scale, key
+        else:
+            np.testing.assert_allclose(value, stored[key], atol=1e-3 * scale, err_msg=key)
 
 
 if __name__ == "__main__":

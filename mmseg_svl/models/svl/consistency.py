@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from mmseg_svl.models.head import build_part
 from mmseg_svl.models.svl.fusion import fuse_layers
+from mmseg_svl.models.svl.projection import SharedProjection, products_and_lengths
 from mmseg_svl.utils.errors import UserError
 
 _EPS = 1e-6
@@ -76,12 +77,18 @@ class SVLConsistency(BaseModule):
 
     def _patch_scores(self, patches: Sequence[Tensor], references: dict[str, list[Tensor]]) -> dict[str, list[Tensor]]:
         """The cosines of equations 5 and 6: for each map and layer, B×h×w."""
-        cosines = []
-        for layer, projected in enumerate(self.patch_projection(patches)):
-            # Dividing the few scores by the length costs far less than normalising every patch.
-            products = projected.flatten(1, 2) @ torch.stack([references[name][layer] for name in self.maps], dim=2)
-            length = torch.linalg.vector_norm(projected, dim=-1, keepdim=True, dtype=torch.float32).clamp(min=_EPS)
-            cosines.append(products.unflatten(1, projected.shape[1:3]) / length)
+        stacked = [torch.stack([references[name][layer] for name in self.maps], dim=2) for layer in range(len(patches))]
+        # bfloat16 is too coarse for the shorter way, and a backbone that learns would make it the longer one.
+        is_plain = (
+            self.training and patches[0].is_cpu and not (torch.is_autocast_enabled("cpu") or patches[0].requires_grad)
+        )
+        if is_plain and type(self.patch_projection) is SharedProjection:
+            parts = self.patch_projection.without_projecting([x.flatten(1, 2) for x in patches], stacked)
+        else:
+            parts = [products_and_lengths(x.flatten(1, 2), y) for x, y in zip(self.patch_projection(patches), stacked)]
+        cosines = [
+            (dot / length.clamp(min=_EPS)).unflatten(1, x.shape[1:3]) for (dot, length), x in zip(parts, patches)
+        ]
         return {name: [layer[..., index] for layer in cosines] for index, name in enumerate(self.maps)}
 
     def _scene_score(self, cls: list[Tensor], text: Tensor) -> Tensor:
