@@ -26,6 +26,11 @@ _ON_FIRST_USE = {
     "dense_crf": "mmseg_svl.imaging.crf",
     "ShadowHead": "mmseg_svl.models.head",
     "Prediction": "mmseg_svl.models.head",
+    "ShadowDataset": "mmseg_svl.datasets.datasets",
+    "Pair": "mmseg_svl.imaging.pairing",
+    "OutputFormat": "mmseg_svl.imaging.output_formats",
+    "OUTPUT_FORMATS": "mmseg_svl.imaging.output_formats",
+    "main": "mmseg_svl.cli.main",
 } | dict.fromkeys(("init_model", "inference_model", "MMSegInferencer"), "mmseg.apis")
 
 

@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 import tiny
+import write_reference
 
 from mmseg_svl.cli.main import _parser
 
@@ -30,5 +31,20 @@ def test_commands_files_and_links(page):
         assert target.exists() and (not anchor or anchor in anchors(target)), (path, anchor)
 
 
-def test_the_onnx_listing_is_the_example():
-    assert (tiny.ROOT / "examples/onnx_predict.py").read_text() in (tiny.ROOT / "docs/predict.md").read_text("utf-8")
+@pytest.mark.parametrize(
+    ("page", "example"),
+    [("export", "onnx_predict"), ("extending", "own_head"), ("extending", "own_dataset"), ("extending", "own_format")],
+)
+def test_a_listing_is_its_example(page, example):
+    assert (tiny.ROOT / f"examples/{example}.py").read_text() in (tiny.ROOT / f"docs/{page}.md").read_text("utf-8")
+
+
+def test_the_reference_is_up_to_date():
+    assert write_reference.PAGE.read_text("utf-8") == write_reference.reference(), "Run tools/write_reference.py"
+
+
+def test_each_message_to_troubleshoot_is_one_that_the_code_gives():
+    source = re.sub(r'"\n\s*f?"', "", "".join(x.read_text("utf-8") for x in (tiny.ROOT / "mmseg_svl").rglob("*.py")))
+    ours = (tiny.ROOT / "docs/troubleshooting.md").read_text("utf-8").partition("## Other programs")[0]
+    messages = re.findall(r'^\| "(.*?)"', ours, re.MULTILINE)
+    assert len(messages) > 15 and [x for x in messages if not all(part in source for part in x.split("…"))] == []

@@ -1,3 +1,4 @@
+import runpy
 import shutil
 import sys
 from pathlib import Path
@@ -68,3 +69,31 @@ def test_foreign_projects(name, head, classes, weights, data, tmp_path, monkeypa
     segmentor = mmseg_svl.init_model(saved, str(tmp_path / "iter_2.pth"), device="cpu")
     result = mmseg_svl.inference_model(segmentor, str(file))
     assert result.pred_sem_seg.shape == (48, 64) and len(result.seg_logits.data) == (classes if classes > 2 else 1)
+
+
+def test_an_own_data_set_trains(weights, data, tmp_path, monkeypatch):
+    for file in (data / "shadows/val/images").iterdir():
+        write_image(tmp_path / "scenes" / file.stem / "photo.jpg", tiny.pixels(file))
+        shutil.copy(data / "shadows/val/masks" / file.name, tmp_path / "scenes" / file.stem / "shadow.png")
+    monkeypatch.syspath_prepend(EXAMPLES)
+    config = tiny.config("svl_detail_open.py", weights, tmp_path)
+    config.custom_imports.imports.append("own_dataset")
+    for loader in (config.train_dataloader, config.val_dataloader):
+        loader.dataset = {
+            "type": "SceneDataset",
+            "scenes": str(tmp_path / "scenes"),
+            "pipeline": loader.dataset.pipeline,
+        }
+    tiny.train(tiny.Config.fromfile(tiny.saved(config, tmp_path / "x.py")))
+    assert tiny.results(tmp_path)["images"] == 7
+
+
+def test_an_own_format_is_saved(model, photo, tmp_path, monkeypatch):
+    monkeypatch.setitem(mmseg_svl.OUTPUT_FORMATS, "boxes", None)  # so that it is taken out again
+    monkeypatch.setattr(
+        sys, "argv", ["", "predict", str(photo), f"--model={model}", f"--out={tmp_path}", "--save=mask,boxes"]
+    )
+    with pytest.raises(SystemExit, match="0"):
+        runpy.run_path(EXAMPLES / "own_format.py")
+    boxes = np.loadtxt(tmp_path / f"_boxes/{photo.stem}.csv", delimiter=",", skiprows=1, ndmin=2)
+    assert boxes[:, 4].sum() == np.count_nonzero(tiny.pixels(tmp_path / photo.name)) > 0

@@ -20,7 +20,7 @@ def mean_adapter(ups: list[Tensor], downs: list[Tensor]) -> tuple[Tensor, Tensor
 def average(states: list[dict[str, Tensor]]) -> dict[str, Tensor]:
     every = {key: [state[key] for state in states] for key in states[0]}
     mean = {key: torch.stack(x).mean(0) if x[0].is_floating_point() else x[0] for key, x in every.items()}
-    for name in [key.removesuffix("up") for key in mean if ".tuned." in key and key.endswith("_up")]:
+    for name in [key.removesuffix("up") for key in mean if key.endswith("_up") and f"{key[:-2]}down" in mean]:
         mean[name + "up"], mean[name + "down"] = mean_adapter(every[name + "up"], every[name + "down"])
     return mean
 
@@ -31,7 +31,12 @@ def main() -> None:
     parser.add_argument("--out", required=True, type=Path, metavar="FILE", help="a new file")
     given = parser.parse_args()
     checkpoints = [read_checkpoint(file) for file in given.checkpoints]
-    state = average([checkpoint["state_dict"] for checkpoint in checkpoints])
+    states = [checkpoint["state_dict"] for checkpoint in checkpoints]
+    # A frozen backbone is there only as its fingerprint.
+    kinds = [{key: x.tolist() if "fingerprint" in key else x.shape for key, x in state.items()} for state in states]
+    if any(kind != kinds[0] for kind in kinds):
+        parser.error("These checkpoints are of different models, or were trained on different backbones.")
+    state = average(states)
     terms = "\n\n".join(dict.fromkeys(checkpoint["meta"].get("terms", "") for checkpoint in checkpoints)).strip()
     with given.out.open("xb") as file:
         torch.save({"meta": checkpoints[0]["meta"] | {"terms": terms}, "state_dict": state}, file)

@@ -19,11 +19,13 @@ from mmseg_svl.utils.errors import UserError, explain
 
 def _parser(description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("config")
+    parser.add_argument("config", help="a config file")
     parser.add_argument("--work-dir", help="where logs and checkpoints go (default: work_dirs/CONFIG)")
     parser.add_argument("--cfg-options", nargs="+", action=DictAction, metavar="KEY=VALUE", help="override the config")
-    parser.add_argument("--launcher", choices=["none", "pytorch", "slurm", "mpi"], default="none")
-    parser.add_argument("--local_rank", "--local-rank", type=int, default=0)
+    parser.add_argument(
+        "--launcher", choices=["none", "pytorch", "slurm", "mpi"], default="none", help="what started the processes"
+    )
+    parser.add_argument("--local_rank", "--local-rank", type=int, default=0, help="the launcher sets it")
     return parser
 
 
@@ -45,11 +47,15 @@ def _run(arguments: argparse.Namespace, adjust: Callable[[Config], None], job: s
         dist.destroy_process_group()
 
 
-def train() -> None:
+def train_parser() -> argparse.ArgumentParser:
     parser = _parser("Train a model.")
     parser.add_argument("--resume", action="store_true", help="go on from the last checkpoint in the work folder")
     parser.add_argument("--amp", action="store_true", help="use mixed precision")
-    arguments = parser.parse_args()
+    return parser
+
+
+def train() -> None:
+    arguments = train_parser().parse_args()
 
     def adjust(config: Config) -> None:
         if arguments.resume:
@@ -61,16 +67,20 @@ def train() -> None:
     _run(arguments, adjust, "train")
 
 
-def test() -> None:
+def test_parser() -> argparse.ArgumentParser:
     parser = _parser("Test a checkpoint, or predict an unlabelled folder with it.")
-    parser.add_argument("checkpoint")
+    parser.add_argument("checkpoint", help="a Runner checkpoint that you trust")
     parser.add_argument("--out", help="write the masks here")
     parser.add_argument("--overwrite", action="store_true", help="there, also replace what can't be made again")
     parser.add_argument("--show", action="store_true", help="show a picture of each prediction")
     parser.add_argument("--show-dir", help="write those pictures under this folder")
     parser.add_argument("--wait-time", type=float, default=2, help="seconds to show each picture for")
     parser.add_argument("--tta", action="store_true", help="average over the image and its mirror image")
-    arguments = parser.parse_args()
+    return parser
+
+
+def test() -> None:
+    arguments = test_parser().parse_args()
 
     def adjust(config: Config) -> None:
         config.load_from, config.resume = arguments.checkpoint, False

@@ -50,7 +50,7 @@ def _add_readers(add: Any) -> None:
 
 
 def _add_pairs(add: Any) -> None:
-    add("--images", required=True, type=Path, metavar="DIR")
+    add("--images", required=True, type=Path, metavar="DIR", help="the photographs")
     add("--masks", required=True, type=Path, metavar="PATH", help=_MASKS)
     _add_readers(add)
 
@@ -59,7 +59,7 @@ def _add_train(add: Any) -> None:
     _add_pairs(add)
     add("--out", required=True, type=Path, metavar="DIR", help="gets model/ and report/; a stopped run resumes")
     add("--val-images", type=Path, metavar="DIR", help="default: 15%% of the pairs")
-    add("--val-masks", type=Path, metavar="PATH")
+    add("--val-masks", type=Path, metavar="PATH", help="the masks of those")
     add("--config", type=Path, help="the recipe (default: svl_detail_bundled.py)")
     add("--from", dest="start", metavar="MODEL", help=f"start from {_MODEL}")
     add("--backbone", metavar="PATH", help="a local copy of that model's frozen backbone")
@@ -72,7 +72,7 @@ def _add_evaluate(add: Any) -> None:
     add("--images", metavar="DIR", help="the photographs, for the hard cases and the BER by intensity")
     add("--regions", metavar="DIR", help="masks of recommended dark regions, as `predict --save dark` writes them")
     _add_readers(add)
-    add("--protocol", default="default", choices=PROTOCOLS)
+    add("--protocol", default="default", choices=PROTOCOLS, help="how pixels are cut and counted")
     add("--seed", type=int, default=0, help="of the bootstrap")
     for kind in FORMATS:
         add(f"--{kind}", type=Path, metavar="FILE", help="write the results in this format")
@@ -86,7 +86,7 @@ def _add_check_data(add: Any) -> None:
 
 def _add_export(add: Any) -> None:
     add("source", metavar="CHECKPOINT_OR_MODEL", help=f"a Runner checkpoint that you trust, or {_MODEL}")
-    add("--out", required=True, metavar="DIR")
+    add("--out", required=True, metavar="DIR", help="a new or empty folder for the model")
     add("--onnx", action="store_true", help="add model.onnx")
     add("--int8", action="store_true", help="add model.int8.onnx, which `predict` then uses")
     add("--thin", action="store_true", help="as --int8, but without the frozen backbone, which is fetched on first use")
@@ -104,7 +104,7 @@ def _add_profile(add: Any) -> None:
 
 def _add_convert(add: Any) -> None:
     add("checkpoint", metavar="AUTHORS_CHECKPOINT", help="SBU_5000u.pt or ISTD_5000u.pt")
-    add("--out", required=True, metavar="DIR")
+    add("--out", required=True, metavar="DIR", help="a new or empty folder for the model")
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -68,6 +68,8 @@ class ShadowDataset(BaseDataset):
         ignore_index: As in mmseg, the label of those pixels. Unless it is 255, it is also the default `ignore_value`.
         bands: Which of a raster's bands are red, green and blue, counted from 1.
         label: The class that is shadow in a labelling tool's files. The default is "shadow".
+        warn_of_resizing: Name the masks that have another size than their images.
+        pipeline: The transforms, as in mmseg.
     """
 
     METAINFO = {"classes": ("non-shadow", "shadow"), "palette": [[0, 0, 0], list(SHADOW_COLOUR)]}
@@ -136,6 +138,12 @@ class Split(NamedTuple):
 
 
 class _PublishedDataset(ShadowDataset):
+    """A data set in the layout that its makers ship.
+
+    Args:
+        split: Which of the official splits to read.
+    """
+
     NAME: str
     SPLITS: dict[str, Split]
 
@@ -155,6 +163,8 @@ class _PublishedDataset(ShadowDataset):
 
 @DATASETS.register_module()
 class SBUDataset(_PublishedDataset):
+    """SBU, as its makers ship it. `split` is "train" or "test"."""
+
     NAME = "SBU"
     SPLITS = {
         "train": Split("SBUTrain4KRecoveredSmall/ShadowImages", "SBUTrain4KRecoveredSmall/ShadowMasks", 4089),
@@ -164,12 +174,16 @@ class SBUDataset(_PublishedDataset):
 
 @DATASETS.register_module()
 class SBURefineDataset(_PublishedDataset):
+    """SBU with its corrected masks."""
+
     NAME = "SBU-Refine"
     SPLITS = SBUDataset.SPLITS | {"test": Split("SBUTestNew/ShadowImages", "SBUTestNew/ShadowMasks", 638)}
 
 
 @DATASETS.register_module()
 class ISTDDataset(_PublishedDataset):
+    """ISTD's photographs and masks, without its shadow-free pictures."""
+
     NAME = "ISTD"
     SPLITS = {
         "train": Split("train/train_A", "train/train_B", 1330),
@@ -179,13 +193,19 @@ class ISTDDataset(_PublishedDataset):
 
 @DATASETS.register_module()
 class UCFDataset(_PublishedDataset):
+    """UCF's test set."""
+
     NAME = "UCF"
     SPLITS = {"test": Split("InputImages", "GroundTruth", 110)}
 
 
 @DATASETS.register_module()
 class CUHKShadowDataset(_PublishedDataset):
-    """CUHK-Shadow, whose splits are lists of "image mask" lines. `subsets` keeps only some of its five."""
+    """CUHK-Shadow, whose splits are lists of "image mask" lines. `subsets` keeps only some of its five.
+
+    Args:
+        subsets: Any of ADE, KITTI, MAP, USR and WEB.
+    """
 
     NAME = "CUHK-Shadow"
     SPLITS = {split: Split(f"{split}.txt", f"{split}.txt") for split in ("train", "val", "test")}

@@ -10,7 +10,12 @@ from mmseg_svl.utils.errors import UserError
 
 @DATA_SAMPLERS.register_module()
 class TotalBatchSampler(BatchSampler):
-    """Splits `batch_size` over the processes, so that a config trains the same way on any number of them."""
+    """Splits `batch_size` over the processes, so that a config trains the same way on any number of them.
+
+    Args:
+        sampler: Its owner fills this in.
+        batch_size: Its owner fills this in.
+    """
 
     def __init__(self, sampler: Sampler, batch_size: int) -> None:
         processes = get_world_size()

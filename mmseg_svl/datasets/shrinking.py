@@ -34,6 +34,7 @@ class LoadShrunk(BaseTransform):
 
     Args:
         side: The copy's shorter side.
+        loaders: The configs of those two.
     """
 
     def __init__(self, loaders: Sequence[dict], side: int) -> None:

@@ -51,6 +51,10 @@ class LoadShadowMask(BaseTransform):
 
     Our data sets say what their masks' values mean. For another, the masks of each folder are a set, and
     `shadow_value` and `ignore_value` settle one that is ambiguous.
+
+    Args:
+        shadow_value: As in `ShadowDataset`.
+        ignore_value: Likewise.
     """
 
     def __init__(self, shadow_value: Given = None, ignore_value: Given = None) -> None:
@@ -94,6 +98,7 @@ class PillowResize(BaseTransform):
         size: One number, or height and width. The default is the model's `input_size`. `ShadowRunner` fills that in;
             without one, this step leaves its work to the model's `ShadowDataPreProcessor`.
         mask_interpolation: How to resize the mask, which is then cut at a half. None leaves it whole, for testing.
+        interpolation: Pillow's filter for the image.
     """
 
     def __init__(

@@ -16,6 +16,10 @@ class _SeededSteps:
     """Every step is seeded on its own, so that a resumed run ends as a whole one does.
 
     It resumes without loading the finished batches, and stops before any hook sees a loss that is not finite.
+
+    Args:
+        runner: Its owner fills this in.
+        dataloader: Its owner fills this in.
     """
 
     runner: Runner
@@ -84,6 +88,8 @@ class ShadowEpochLoop(_SeededSteps, EpochBasedTrainLoop):
 
 @LOOPS.register_module()
 class ShadowTrainLoop(_SeededSteps, IterBasedTrainLoop):
+    """mmengine's loop over steps, which here resumes at once and exactly."""
+
     def __init__(self, runner: Runner, dataloader: Any, *args: Any, **kwargs: Any) -> None:
         dataloader = self._build_loader(runner, dataloader)
         # The base class starts reading at once, before the step to resume at is known. It gets nothing to read.

@@ -44,6 +44,8 @@ def _teachers_terms(dataset: Any) -> list[str]:
 
 @RUNNERS.register_module()
 class ShadowRunner(Runner):
+    """What `runner_type` names in our configs. It also runs on CPUs, and on nodes that share no folder."""
+
     _terms: str | None = None  # of the weights that this run started from
 
     @classmethod

@@ -32,7 +32,14 @@ def draw_sample(sample: SegDataSample) -> np.ndarray:
 
 @HOOKS.register_module()
 class ShadowVisualizationHook(Hook):
-    """Draws the first images of each validation. With `draw`, which `--show-dir` sets, it draws every test image."""
+    """Draws the first images of each validation. With `draw`, which `--show-dir` sets, it draws every test image.
+
+    Args:
+        samples: How many validation images to draw.
+        draw: Draw every test image.
+        show: Open a window in place of writing a file.
+        wait_time: The seconds for which it stays open.
+    """
 
     def __init__(self, samples: int = 4, draw: bool = False, show: bool = False, wait_time: float = 0) -> None:
         self.samples, self.draw, self.show, self.wait_time = samples, draw, show, wait_time

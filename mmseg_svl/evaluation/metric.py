@@ -51,6 +51,8 @@ class BERMetric(BaseMetric):
         output_dir: Write each mask here. mmseg's `--out` sets it, and `keep_results`, which has no effect.
         folder_per_dataset: Write them to a subfolder for each data set.
         overwrite: Also replace files there that were changed, or were not made from these images.
+        keep_results: mmseg's `test.py` passes it, and it has no effect.
+        prefix: Put before the figures' names, to tell several metrics apart.
     """
 
     default_prefix = ""

@@ -15,7 +15,7 @@ SUFFIXES = frozenset(
     {".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".mpo", ".pbm", ".pgm"}
     | {".png", ".ppm", ".tif", ".tiff", ".webp"}
 )
-_PASSED_OVER = {"__MACOSX", "@eaDir", *(kind.folder.partition("/")[0] for kind in OUTPUT_FORMATS.values())}
+_CLUTTER = ("__MACOSX", "@eaDir")
 
 
 def _raise(error: OSError) -> None:
@@ -27,13 +27,13 @@ def list_files(folder: StrPath, suffixes: Collection[str]) -> list[Path]:
     if not os.path.isdir(folder):
         raise UserError(f"{folder} is not a folder.")
     found: list[Path] = []
-    seen = set()
+    seen, passed_over = set(), {*_CLUTTER, *(kind.folder.partition("/")[0] for kind in OUTPUT_FORMATS.values())}
     for parent, folders, files in os.walk(folder, onerror=_raise, followlinks=True):
         seen.add(os.path.realpath(parent))
         folders[:] = [
             name
             for name in sorted(folders)
-            if name[0] != "." and name not in _PASSED_OVER and os.path.realpath(Path(parent, name)) not in seen
+            if name[0] != "." and name not in passed_over and os.path.realpath(Path(parent, name)) not in seen
         ]
         wanted = (name for name in sorted(files) if name[0] != "." and os.path.splitext(name)[1].lower() in suffixes)
         found += (Path(parent, name) for name in wanted)

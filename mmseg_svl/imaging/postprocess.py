@@ -47,7 +47,18 @@ def restore_with_crf(
 
 @dataclass(frozen=True)
 class PostProcessing:
-    """The keys of `test_cfg`."""
+    """How `ShadowSegmentor` gets from an image to its mask.
+
+    Args:
+        crf: Fit the mask's edges to the photograph's.
+        crf_backend: `"numba"` for ours, or `"pydensecrf"` for the reference.
+        interpolation: Pillow's filter for enlarging the probability, or `"logits"` to enlarge as mmseg does.
+        mode: `"whole"`, or `"slide"` for windows over the resized image.
+        crop_size: Those windows' height and width.
+        stride: The steps between them.
+        scales: Views to average, as shares of the input's size.
+        flip: Also average their mirror images.
+    """
 
     crf: bool = False
     crf_backend: str = "numba"
@@ -55,8 +66,8 @@ class PostProcessing:
     mode: Literal["whole", "slide"] = "whole"
     crop_size: Sequence[int] | None = None
     stride: Sequence[int] | None = None
-    scales: Sequence[float] | None = None  # views to average, as shares of the input's size
-    flip: bool = False  # and their mirror images
+    scales: Sequence[float] | None = None
+    flip: bool = False
 
     def __post_init__(self) -> None:
         for name, switch in {"crf": self.crf, "flip": self.flip}.items():

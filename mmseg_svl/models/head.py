@@ -31,6 +31,11 @@ class ShadowHead(StrictLoading, BaseDecodeHead):
         sampler: Chooses the pixels that `loss_decode` counts, as `OHEMPixelSampler` does.
         norm_cfg: In place of batch norm. A group norm gets as many of its groups as divide a layer's channels.
         allow_partial: Accept a checkpoint with missing, extra or reshaped weights.
+        ignore_index: The label of pixels that no loss counts.
+        num_classes: Fixed. mmseg's configs may state it.
+        out_channels: Likewise.
+        align_corners: Likewise.
+        init_cfg: As in mmseg.
     """
 
     def __init__(

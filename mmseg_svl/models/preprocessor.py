@@ -22,7 +22,11 @@ def toggle_flip(x: Tensor, sample: SegDataSample) -> Tensor:
 
 @MODELS.register_module()
 class ShadowDataPreProcessor(SegDataPreProcessor):
-    """mmseg's, with the size for training, testing, export and prediction: one number, or height and width."""
+    """mmseg's, with the size for training, testing, export and prediction: one number, or height and width.
+
+    Args:
+        input_size: The network's input, in pixels.
+    """
 
     def __init__(self, input_size: Size | None = None, **options: Any) -> None:
         self.gives_rgb = any([options.pop("bgr_to_rgb", False), options.pop("rgb_to_bgr", False)])

@@ -1,5 +1,7 @@
+import shutil
 import sys
 from itertools import chain, repeat
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -10,6 +12,7 @@ from tiny import VERSION_1
 from mmseg_svl import ShadowDetector
 from mmseg_svl.export.checkpoint import write_model
 from mmseg_svl.export.description import spec_of
+from mmseg_svl.export.int8 import quantise_convolutions
 from mmseg_svl.inference.runtimes.onnx_runtime import OnnxRuntime
 
 
@@ -24,6 +27,11 @@ def test_onnx_runs_any_batch_without_torch(name, weights, photo, tmp_path, cli):
     images = np.random.default_rng(0).integers(256, size=(3, tiny.SIZE, tiny.SIZE, 3), dtype=np.uint8)
     for together, alone in zip(session.run(None, {"image": images}), session.run(None, {"image": images[2:]})):
         assert len(together) == 3 and np.allclose(together[2:], alone, atol=1e-4)
+    if "dark" in name:
+        quantise_convolutions(int8 := shutil.copy(tmp_path / "onnx/model.onnx", tmp_path), images)
+        assert Path(int8).stat().st_size < 0.35 * (tmp_path / "onnx/model.onnx").stat().st_size
+        exact, rounded = (OnnxRuntime(x)(images)["probability"] for x in (tmp_path / "onnx/model.onnx", int8))
+        assert 0 < np.median(np.abs(exact - rounded)) < 0.01
     example = (tiny.ROOT / "examples/onnx_predict.py").read_text() + "assert 'torch' not in sys.modules"
     example = example.replace("BICUBIC", "BILINEAR") if "dark" in name else example
     tiny.run(sys.executable, "-c", example, tmp_path / "onnx/model.onnx", photo, tmp_path / "mask.png")

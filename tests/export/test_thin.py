@@ -13,6 +13,7 @@ from safetensors.torch import load_file, save_file
 from mmseg_svl import ShadowDetector, UserError
 from mmseg_svl.export.checkpoint import write_model
 from mmseg_svl.export.description import spec_of
+from mmseg_svl.export.int8 import LevelledLinear
 from mmseg_svl.export.job import export_model
 from mmseg_svl.models.backbones import FrozenViT
 from mmseg_svl.store.folder import ModelFolder
@@ -95,3 +96,9 @@ def test_the_light_install_is_the_full_one_without_the_frameworks():
     light, full = ((tiny.ROOT / f"requirements/{x}.txt").read_text().splitlines()[1:] for x in ("predict", "runtime"))
     assert set(light) - set(full) == {"opencv-python-headless"}  # mmcv brings its own
     assert not {name.lower() for module in ABSENT for name in packages_distributions()[module]} & set(light)
+
+
+def test_a_large_matrix_that_two_views_share_stays_one_that_the_quantiser_takes():
+    layer = LevelledLinear(torch.nn.Linear(768, 768), torch.ones(768))
+    program = torch.onnx.export(torch.nn.Sequential(layer, layer).eval(), (torch.ones(2, 768),), verbose=False)
+    assert "Transpose" not in {node.op_type for node in program.model.graph}

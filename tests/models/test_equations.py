@@ -17,6 +17,7 @@ from mmseg_svl.models.dark_region.recommendation import IntensityThreshold
 from mmseg_svl.models.features import IMAGENET_MEAN, IMAGENET_STD, Features
 from mmseg_svl.models.layers import resize_to
 from mmseg_svl.models.losses import LinearDecay, RegionBCELoss, ReleasedRegionBCELoss, ShadowRatioLoss, WeightedBCELoss
+from mmseg_svl.models.svl.projection import SharedProjection
 from mmseg_svl.utils.configs import config_folder
 
 LOGITS = torch.tensor([2.0, -1, 0.5, -3, 1, 0]).view(2, 1, 1, 3)
@@ -153,3 +154,18 @@ def test_auxiliary_weight_follows_the_runners_step():
     for step, expected in {0: (1, 1), 2000: (0.9, 1), 8000: (0.6, 0.525), 20000: (0, 0.05)}.items():
         MessageHub.get_current_instance().update_info_dict({"iter": step, "max_iters": 20000})
         assert (paper(), released()) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("channels", [3, 20, 64])
+def test_the_shorter_way_to_the_cosines_has_the_same_values_and_gradients(channels):
+    projection, x, references = (
+        SharedProjection([channels], 16).double(),
+        torch.randn(2, 9, channels).double(),
+        torch.randn(2, 16, 2).double(),
+    )
+    ways = (
+        (x @ (weight := projection.linear.weight).T @ references, (x @ weight.T).norm(dim=2, keepdim=True)),
+        projection.without_projecting([x], [references])[0],
+    )
+    torch.testing.assert_close(*ways)
+    torch.testing.assert_close(*(torch.autograd.grad((products / lengths).sum(), weight) for products, lengths in ways))

@@ -29,3 +29,13 @@ def test_the_mean_keeps_all_terms_and_exports_at_another_size(checkpoint, tmp_pa
     torch.testing.assert_close(load_file(model / "model.safetensors")[key], expected)
     assert "96×96" in (card := (model / "README.md").read_text()) and "For owls only." in card
     assert "a model folder has none" in cli("export", model, "--out", tmp_path / "again", *size, status=1)
+
+
+def test_checkpoints_on_different_backbones_are_refused(checkpoint, tmp_path, monkeypatch, capsys):
+    other = torch.load(checkpoint, weights_only=False)
+    other["state_dict"]["backbone.fingerprint"] += 1
+    torch.save(other, tmp_path / "other.pth")
+    monkeypatch.setattr(sys, "argv", ["", str(checkpoint), f"{tmp_path}/other.pth", f"--out={tmp_path}/mean.pth"])
+    with pytest.raises(SystemExit):
+        average_checkpoints.main()
+    assert "different backbones" in capsys.readouterr().err and not (tmp_path / "mean.pth").exists()

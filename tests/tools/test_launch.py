@@ -90,7 +90,12 @@ def test_other_launchers_with_synchronised_batch_norm(launcher, variables, weigh
     assert "2 on each of 2" in list(map(tiny.finish, ranks))[0] and tiny.results(tmp_path)["images"] == 7
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-def test_nccl_with_mixed_precision(weights, tmp_path):
-    file = tiny.saved(tiny.config("svl_open.py", weights, tmp_path), tmp_path / "config.py")
-    assert "Iter(val)" in tiny.run("tools/dist_train.sh", file, 1, "--amp", CUDA_VISIBLE_DEVICES="0")
+def test_the_machine_check_passes():
+    flags = [] if torch.cuda.is_available() else ["--device", "cpu"]
+    visible = {"CUDA_VISIBLE_DEVICES": "0"} if torch.cuda.is_available() else {}
+    assert (
+        tiny.run(sys.executable, "tools/check_machine.py", *flags, "--small", "--models", "svl", **visible).count(
+            "| ok |"
+        )
+        == 8
+    )

@@ -26,6 +26,7 @@ class FiveLevelCNN(StrictLoading):
             They are read when training starts. A checkpoint holds the whole backbone.
         norm_eval: Keep the pretrained batch-norm statistics, which suits small batches.
         norm_cfg: `BN` or `SyncBN`, which both take the pretrained statistics.
+        allow_partial: Accept a checkpoint with missing, extra or reshaped weights.
     """
 
     def __init__(
@@ -69,7 +70,11 @@ class FiveLevelCNN(StrictLoading):
 
 @MODELS.register_module()
 class WithPixels(BaseModule):
-    """Any mmseg backbone, for a head that also reads the image. With no backbone, the head gets only the image."""
+    """Any mmseg backbone, for a head that also reads the image. With no backbone, the head gets only the image.
+
+    Args:
+        backbone: That backbone's config.
+    """
 
     def __init__(self, backbone: dict | None = None) -> None:
         super().__init__()

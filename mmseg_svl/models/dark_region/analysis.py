@@ -49,7 +49,11 @@ class LocalShadowDetector(nn.Module):
 
 @MODELS.register_module()
 class DASA(nn.Module):
-    """A branch of local detectors for each region. The context network's score maps cover all other pixels."""
+    """A branch of local detectors for each region. The context network's score maps cover all other pixels.
+
+    Args:
+        levels: Its owner fills this in.
+    """
 
     names: tuple[str, ...] = ("intersection", "difference")
 
@@ -87,6 +91,8 @@ class ReleasedDASA(DASA):
 
 @MODELS.register_module()
 class SimpleDelving(DASA):
+    """One branch, for all of E."""
+
     names = ("dark",)
 
     def regions(self, dark: Tensor, shadow: Tensor) -> list[Tensor]:
@@ -95,6 +101,8 @@ class SimpleDelving(DASA):
 
 @MODELS.register_module()
 class DivergenceOnly(DASA):
+    """Only the branch for what is dark and not shadow."""
+
     names = ("difference",)
 
     def regions(self, dark: Tensor, shadow: Tensor) -> list[Tensor]:
@@ -103,6 +111,8 @@ class DivergenceOnly(DASA):
 
 @MODELS.register_module()
 class ContextOnly(DASA):
+    """No branch: the score maps cover every pixel."""
+
     names = ()
 
     def regions(self, dark: Tensor, shadow: Tensor) -> list[Tensor]:

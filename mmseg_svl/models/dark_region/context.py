@@ -52,7 +52,11 @@ class ScoreMap(nn.Sequential):
 
 @MODELS.register_module()
 class SequentialContext(nn.Module):
-    """Each level is fused with all the fused levels above it."""
+    """Each level is fused with all the fused levels above it.
+
+    Args:
+        in_channels: Its owner fills this in.
+    """
 
     def __init__(self, in_channels: Sequence[int]) -> None:
         super().__init__()

@@ -27,7 +27,12 @@ class DarkRegionOutput(NamedTuple):
 
 
 class _RecommendingHead(ShadowHead):
-    """The recommender and the losses, which both heads share."""
+    """The recommender and the losses, which both heads share.
+
+    Args:
+        recommender: What finds the dark regions.
+        loss_region: The local detectors' loss.
+    """
 
     def __init__(
         self, in_channels: Sequence[int], recommender: dict | None, loss_region: dict | None = None, **options: Any
@@ -95,6 +100,10 @@ class TwoStreamHead(_RecommendingHead):
     """Table 5: one context network sees only the dark regions, and another only the rest.
 
     Each stream has a backbone of its own, so the segmentor's is `dict(type='WithPixels')`.
+
+    Args:
+        backbone: The config of each stream's backbone.
+        stream_channels: The channels of that backbone's levels.
     """
 
     def __init__(

@@ -34,7 +34,11 @@ class CAN24(nn.Sequential):
 
 @MODELS.register_module()
 class IntensityThreshold(nn.Module):
-    """Pixels whose intensity, Pillow's `L`, is under `threshold` (tables 2 and 5). It has nothing to train."""
+    """Pixels whose intensity, Pillow's `L`, is under `threshold` (tables 2 and 5). It has nothing to train.
+
+    Args:
+        threshold: From 0 to 255.
+    """
 
     def __init__(self, threshold: int) -> None:
         super().__init__()

@@ -31,6 +31,8 @@ class WeightedBCELoss(nn.Module):
     Args:
         shadow_weight: A further factor on the shadow pixels.
         shadow_share: A fixed share in place of the batch's. With the batch's, a batch without shadow teaches nothing.
+        loss_weight: A factor on the loss.
+        loss_name: Its name in a stock head's log.
     """
 
     def __init__(

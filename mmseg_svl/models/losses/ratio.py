@@ -7,7 +7,13 @@ from torch import Tensor, nn
 
 @MODELS.register_module()
 class ShadowRatioLoss(nn.Module):
-    """SVL's equation 9: (r + δ)^κ · Smooth-L1(σ(s) − r), with r the share of an image that is shadow."""
+    """SVL's equation 9: (r + δ)^κ · Smooth-L1(σ(s) − r), with r the share of an image that is shadow.
+
+    Args:
+        kappa: κ. The higher it is, the more the images with much shadow count.
+        delta: δ, by which an image with no shadow still counts.
+        loss_weight: A factor on the loss.
+    """
 
     def __init__(self, kappa: float = 0.5, delta: float = 0.05, loss_weight: float = 0.25) -> None:
         super().__init__()

@@ -10,6 +10,12 @@ class LinearDecay(nn.Module):
     """`start` until step `begin`, then linearly to `final` at step `end`, which defaults to the last one.
 
     The step is the Runner's, so it is right after a resume. Outside a Runner the weight is `start`.
+
+    Args:
+        start: The weight at first.
+        final: The weight at last.
+        begin: The step at which it starts to fall.
+        end: The step at which it is `final`.
     """
 
     def __init__(self, start: float = 1.0, final: float = 0.0, begin: int = 0, end: int | None = None) -> None:

@@ -12,7 +12,12 @@ from mmseg_svl.utils.errors import UserError
 
 @MODELS.register_module()
 class LinearScore(nn.Module):
-    """Table 2's visual baseline: a learned linear score of the same patches, with no CLS token and no text."""
+    """Table 2's visual baseline: a learned linear score of the same patches, with no CLS token and no text.
+
+    Args:
+        in_channels: Its owner fills this in.
+        with_ratio: Its owner fills this in.
+    """
 
     maps = ("visual",)
 

@@ -37,6 +37,8 @@ class SVLConsistency(BaseModule):
         width: The width of the common space. The default is that of the last layer.
         projection: Builds W_c, W_p and W_t. The default is `SharedProjection`.
         layer_weights: The default is `FreeLayerWeights`.
+        in_channels: Its owner fills this in.
+        with_ratio: Its owner fills this in.
     """
 
     def __init__(

@@ -11,7 +11,12 @@ from mmseg_svl.models.layers import resize_to
 
 @MODELS.register_module()
 class FreeLayerWeights(nn.Module):
-    """The paper's ω: free weights for each of the maps."""
+    """The paper's ω: free weights for each of the maps.
+
+    Args:
+        names: Its owner fills this in.
+        layers: Its owner fills this in.
+    """
 
     def __init__(self, names: Sequence[str], layers: int) -> None:
         super().__init__()
@@ -23,7 +28,12 @@ class FreeLayerWeights(nn.Module):
 
 @MODELS.register_module()
 class SoftmaxLayerWeights(nn.Module):
-    """The released code's ω: one softmax for all the maps."""
+    """The released code's ω: one softmax for all the maps.
+
+    Args:
+        names: Its owner fills this in.
+        layers: Its owner fills this in.
+    """
 
     def __init__(self, names: Sequence[str], layers: int) -> None:
         super().__init__()

@@ -20,7 +20,12 @@ def products_and_lengths(projected: Tensor, references: Tensor) -> tuple[Tensor,
 
 @MODELS.register_module()
 class SharedProjection(nn.Module):
-    """The paper's W: one linear map for all layers."""
+    """The paper's W: one linear map for all layers.
+
+    Args:
+        in_channels: Its owner fills this in.
+        width: Its owner fills this in.
+    """
 
     def __init__(self, in_channels: Sequence[int], width: int) -> None:
         super().__init__()
@@ -51,7 +56,12 @@ class SharedProjection(nn.Module):
 
 @MODELS.register_module()
 class PerLayerProjection(nn.Module):
-    """The released code's W: a linear map for each layer, then LeakyReLU."""
+    """The released code's W: a linear map for each layer, then LeakyReLU.
+
+    Args:
+        in_channels: Its owner fills this in.
+        width: Its owner fills this in.
+    """
 
     def __init__(self, in_channels: Sequence[int], width: int) -> None:
         super().__init__()

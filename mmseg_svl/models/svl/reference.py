@@ -45,6 +45,8 @@ class TextReference(BaseModule):
         name: The model's name in that library, or a local folder (for open_clip, `local-dir:PATH`).
             A model folder has none, and its vector comes with its weights.
         pretrained: open_clip's tag, or a local file of weights.
+        phrases: What is to be found, in a few wordings.
+        templates: Sentences that each phrase is set in, at `{}`.
     """
 
     vector: Tensor
@@ -105,7 +107,11 @@ class TextReference(BaseModule):
 
 @MODELS.register_module()
 class LearnedReference(nn.Module):
-    """A trained token in place of the text (table 4, T4)."""
+    """A trained token in place of the text (table 4, T4).
+
+    Args:
+        width: The length of the vector.
+    """
 
     def __init__(self, width: int) -> None:
         super().__init__()
