@@ -48,7 +48,7 @@ class BERMetric(BaseMetric):
     Args:
         protocol: One of `PROTOCOLS`.
         hard: Also score the hard cases and the dark regions, if the pipeline packs the photographs.
-        output_dir: Write each mask here. mmseg's `--out` sets it, and `keep_results`, which has no effect.
+        output_dir: Write each mask here. mmseg's `--out` sets it.
         folder_per_dataset: Write them to a subfolder for each data set.
         overwrite: Also replace files there that were changed, or were not made from these images.
         keep_results: mmseg's `test.py` passes it, and it has no effect.

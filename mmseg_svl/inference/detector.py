@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from importlib import import_module
 from itertools import chain, groupby, islice, pairwise
 from typing import Any, NamedTuple, cast, overload
 
@@ -83,8 +84,9 @@ class ShadowDetector:
         if crf is not None:
             spec = replace(spec, postprocessing=replace(spec.postprocessing, crf=crf))
         with ThreadPoolExecutor(1) as pool:
-            if spec.runtime != "torch":  # ONNX Runtime loads without the GIL, so the CRF's kernels load meanwhile
-                pool.submit(spec.postprocessing, np.zeros((2, 2)), (2, 2), np.zeros((2, 2, 3), np.uint8))
+            # ONNX Runtime loads without the GIL. Compiling the CRF meanwhile too would add their peaks of memory.
+            if spec.runtime != "torch" and spec.postprocessing.crf:
+                pool.submit(import_module, "mmseg_svl.imaging.lattice")
             runtime = open_runtime(folder, device, compile)
         return cls(spec, runtime, batch_size or runtime.batch_size, colours, threshold)
 
@@ -190,8 +192,10 @@ class ShadowDetector:
         On a CPU, each core takes whole images instead, which is faster than sharing every layer.
         """
         remaining = iter(items)
-        first = list(islice(remaining, self.runtime.lanes))
-        if self.batch_size == 1 and len(first) == self.runtime.lanes > 1:
+        first = list(islice(remaining, max(2, self.runtime.lanes)))
+        if len(first) < 2:  # another thread could not reuse the memory that loading has freed
+            return map(after, self._run(map(before, first)))
+        if self.batch_size == 1 and len(first) == self.runtime.lanes:
             return self.runtime.side_by_side(lambda x: after(next(self._run([before(x)]))), chain(first, remaining))
         return thread_map(after, self._run(thread_map(before, chain(first, remaining))))
 
