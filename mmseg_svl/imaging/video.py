@@ -36,7 +36,7 @@ class Video:
         self.container, self.path, self.stream = container, path, container.streams.best("video")
         if self.stream is None:
             raise UserError(f"{path}: holds no pictures.")
-        self.shape: Shape = (self.stream.height, self.stream.width)
+        self.shape: Shape = (self.stream.codec_context.height, self.stream.codec_context.width)
         check_size(self.shape, path)
         self.rate, self.tick = (
             Fraction(x.numerator, x.denominator) for x in (self.stream.guessed_rate or 25, self.stream.time_base)
@@ -62,7 +62,9 @@ class Video:
         self.is_damaged |= end + _MAY_END_EARLY + 1 / self.rate < (self.container.duration or 0) / av.time_base
 
     def _decoded(self) -> Iterator[Any]:
-        self.stream.thread_type = "SLICE"  # with a thread for each frame, an error would cost the frames around it
+        self.stream.codec_context.thread_type = (
+            "SLICE"  # with a thread for each frame, an error would cost the frames around it
+        )
         for packet in chain((x for x in self._packets() if x.stream is self.stream and x.size), [None]):
             try:
                 self.is_damaged |= (is_corrupt := bool(packet and packet.is_corrupt))
@@ -119,12 +121,12 @@ class Video:
             for index, (rgb, start, length) in enumerate(frames):
                 height, width = rgb.shape[:2]
                 if not index:
-                    stream.height, stream.width = height + height % 2, width + width % 2
+                    codec.height, codec.width = height + height % 2, width + width % 2
                     if aspect := self.stream.sample_aspect_ratio:
                         codec.sample_aspect_ratio = aspect if (height, width) == self.shape else 1 / aspect
                 even = np.pad(rgb, ((0, height % 2), (0, width % 2), (0, 0)), "edge") if (height | width) % 2 else rgb
                 frame = av.VideoFrame.from_ndarray(even, "rgb24").reformat(
-                    stream.width, stream.height, "yuv420p", dst_colorspace="ITU709", threads=1
+                    codec.width, codec.height, "yuv420p", dst_colorspace="ITU709", threads=1
                 )
                 frame.pts, frame.time_base = round(start / tick), tick
                 lengths[frame.pts] = round(length / tick)

@@ -26,7 +26,8 @@ def pan(count, scene=SCENE, noise=0):
 def record(file, frames, times=None, rotation=0, pixels="yuv420p", options=None, **colour):
     with av.open(file, "w", options=options) as container:
         stream = container.add_stream("h264", 25, {"crf": "8", "preset": "veryfast"})
-        stream.height, stream.width, stream.pix_fmt = *frames[0].shape[:2], pixels
+        codec = stream.codec_context
+        codec.height, codec.width, codec.pix_fmt = *frames[0].shape[:2], pixels
         stream.time_base = stream.codec_context.time_base = Fraction(1, 1000)
         stream.set_display_rotation(rotation)
         for key, value in colour.items():
