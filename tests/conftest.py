@@ -1,3 +1,5 @@
+import atexit
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -13,6 +15,7 @@ from huggingface_hub import hf_hub_download
 from hypothesis import settings
 from mmengine.logging import MessageHub, MMLogger
 from mmengine.registry import init_default_scope
+from yapf.yapflib import yapf_api
 
 from mmseg_svl.cli.main import main
 from mmseg_svl.export.job import export_model
@@ -23,6 +26,11 @@ from mmseg_svl.utils.errors import UserError
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+# A Runner formats one and the same config six times, which is a third of a short test.
+format_code, formatted = yapf_api.FormatCode, {}
+yapf_api.FormatCode = lambda text, **style: (
+    formatted.get(text) or formatted.setdefault(text, format_code(text, **style))
+)
 if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)
     os.environ["OMP_NUM_THREADS"] = "1"
@@ -31,6 +39,8 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 @pytest.fixture(scope="session", autouse=True)
 def data(tmp_path_factory):
     """Synthetic pairs in each data set's layout. Also keeps the tests out of the user's data and cache."""
+    gc.freeze()  # mmengine collects whenever it builds a data set, which among the libraries' objects is slow
+    atexit.register(gc.unfreeze)
     root = tmp_path_factory.mktemp("data")
     write_scenes(root / "shadows/train", 16, (48, 64))
     write_scenes(root / "shadows/val", 7, (48, 64), seed=1)

@@ -1,15 +1,12 @@
 """What each command calls and prints. Each returns its exit status, and imports a model's code only if it runs one."""
 
-import atexit
-import gc
 import sys
 import tempfile
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+from mmseg_svl.cli import loading
 from mmseg_svl.evaluation.folders import compare_folders
 from mmseg_svl.evaluation.report import FORMATS, format_results, write_report
 from mmseg_svl.evaluation.tables import results_table
@@ -25,20 +22,6 @@ from mmseg_svl.utils.tables import printable
 
 def complain(kind: str, message: object) -> None:
     print(f"{kind}:", "\n".join(map(printable, str(message).split("\n"))), file=sys.stderr)
-
-
-@contextmanager
-def _loading() -> Iterator[None]:
-    """mmseg's objects all stay, so collecting among them only costs time: a quarter of the import's."""
-    is_first = "mmseg" not in sys.modules
-    gc.disable()
-    try:
-        yield
-    finally:
-        if is_first:
-            gc.freeze()
-            atexit.register(gc.unfreeze)  # or triton's bindings report what is still frozen as leaked
-        gc.enable()
 
 
 def _mask_options(given: Namespace) -> MaskOptions:
@@ -69,7 +52,7 @@ def predict(given: Namespace) -> int:
         tile=given.tile,
         bands=parse_bands(given.bands),
         overwrite=given.overwrite,
-        load=_loading()(load),
+        load=loading()(load),
         threshold=given.threshold,
         videos=given.video,
     )
@@ -85,7 +68,7 @@ def predict(given: Namespace) -> int:
 
 def train(given: Namespace) -> int:
     """Train a model on a folder of images and a folder of masks."""
-    with _loading():
+    with loading():
         from mmseg_svl.finetune.recipe import TrainingJob
         from mmseg_svl.finetune.run import train_model
         from mmseg_svl.store.folder import ModelFolder
@@ -133,7 +116,7 @@ def check_data(given: Namespace) -> int:
 
 def export(given: Namespace) -> int:
     """Make a model folder, with ONNX files if they are wanted."""
-    with _loading():
+    with loading():
         from mmseg_svl.export.job import export_model
 
     choices = given.onnx, given.int8, given.samples, given.backbone, given.thin
@@ -144,7 +127,7 @@ def export(given: Namespace) -> int:
 
 def profile(given: Namespace) -> int:
     """Print a model's parameters, FLOPs and latency."""
-    with _loading():
+    with loading():
         from mmseg_svl.export.cost import measure
 
     cost = measure(given.source, _config_options(given), given.device, given.backbone)
@@ -157,7 +140,7 @@ def profile(given: Namespace) -> int:
 
 def convert(given: Namespace) -> int:
     """Make a model folder from a checkpoint that the dark-region authors published."""
-    with _loading():
+    with loading():
         from mmseg_svl.export.authors import convert_checkpoint
 
     convert_checkpoint(given.checkpoint, given.out)
