@@ -14,6 +14,8 @@ from PIL import Image
 from pydensecrf.densecrf import DenseCRF2D
 from torch import Tensor, nn
 
+transformers.logging.disable_progress_bar()
+
 
 def seconds(work: Callable[[], object], repeats: int, warm_up: bool = True) -> float:
     """The median time of `work`. Both sides of the benchmark are timed with this."""

@@ -108,6 +108,7 @@ class Benchmark:
         """The time of a sample in each span of a real run under `--amp`, its loader and its hooks included."""
         config.update(val_cfg=None, val_dataloader=None, val_evaluator=None, log_level="ERROR")
         config.work_dir, config.default_hooks.checkpoint = tempfile.mkdtemp(dir=self.folder), None
+        config.train_dataloader.update({} if self.on_gpu else {"num_workers": 1, "pin_memory": False})
         config.train_cfg.max_iters, config.optim_wrapper.optimizer.lr = marks[-1] + 5 * self.on_gpu, 1e-6
         use_mixed_precision(config)
         runner = RUNNERS.build(config)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from baselines import seconds
+from mmengine.logging import MMLogger
 from mmseg.registry import DATASETS
 from paper_models import paper_config
 
@@ -24,6 +25,7 @@ class _NoNetwork(Runtime):
 
 def feeding_rates(folder: Path, files: Sequence[Path], large: np.ndarray) -> dict[str, float]:
     """For SVL at 512. Run it in a process that has one core."""
+    MMLogger.get_instance("feeding", log_level="ERROR")
     config = paper_config("svl", folder)
     dataset = with_small_copies(sized_loaders(config).train_dataloader.dataset)
     write_image(folder / "large/images/x.jpg", large)

@@ -114,9 +114,7 @@ def quantise_products(file: Path) -> None:
     """In place. Weights are scaled for each channel, and activations as they come."""
     with _quantising(file) as model:
         _drop_mask_guards(model.graph)
-        vectors = {tensor.name for tensor in model.graph.initializer if len(tensor.dims) == 1}
-        scores = [node.name for node in model.graph.node if node.op_type == "MatMul" and node.input[1] in vectors]
-        quantize_dynamic(model, file, ["MatMul"], nodes_to_exclude=scores, **_WEIGHTS)
+        quantize_dynamic(model, file, ["MatMul"], **_WEIGHTS)
     _fold_constants(file)
 
 

@@ -114,15 +114,15 @@ def check_regular(path: StrPath) -> None:
         raise UserError(f"{path}: not a regular file.")
 
 
-def _has_sidecar(path: File, world_file: str) -> bool:
+def _has_sidecar(path: File | None, world_file: str) -> bool:
     """One by which a GIS places a PNG or a JPEG."""
-    if isinstance(path, FileContent):
+    if path is None or isinstance(path, FileContent):
         return False
     stem, suffix = os.path.splitext(path)
     return any(os.path.isfile(stem + end) for end in (f"{suffix}.aux.xml", f"{suffix}w", world_file, ".wld"))
 
 
-def _raster_driver(head: bytes, path: File) -> str | None:
+def _raster_driver(head: bytes, path: File | None) -> str | None:
     if head.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")):
         return "GTiff"
     if head.startswith(b"\x89PNG") and (head[24:25] == b"\x10" or _has_sidecar(path, ".pgw")):  # of 16 bits
@@ -156,7 +156,7 @@ def blaming_file(path: File) -> AbstractContextManager[None]:
 
 
 @contextmanager
-def open_image(path: File) -> Iterator[ImageFile]:
+def open_image(path: File, sidecars: bool = True) -> Iterator[ImageFile]:
     """Open a file lazily. Whatever is wrong with it becomes an error that names it."""
     with blaming_file(path):
         if not isinstance(path, FileContent):
@@ -164,7 +164,7 @@ def open_image(path: File) -> Iterator[ImageFile]:
                 raise UserError(f"{path}: a video. `mmseg-svl predict` and `ShadowDetector.video` give its masks.")
             check_regular(path)
         with open_file(path) as file:
-            if driver := _raster_driver(head := file.read(32), path):
+            if driver := _raster_driver(head := file.read(32), path if sidecars else None):
                 from mmseg_svl.imaging.rasters import open_raster  # GDAL is slow to import
 
                 with open_raster(path, driver) as raster:
@@ -174,9 +174,9 @@ def open_image(path: File) -> Iterator[ImageFile]:
                     yield _PillowFile(image, file, path)
 
 
-def decode(path: File, bands: Bands | None = None) -> Stored:
-    """The upright pixels of a file with one page."""
-    with open_image(path) as file:
+def decode(path: File, bands: Bands | None = None, sidecars: bool = True) -> Stored:
+    """The upright pixels of a file with one page. A mask needs no place on the map, and so no look for `sidecars`."""
+    with open_image(path, sidecars) as file:
         if (pages := file.pages()) > 1:
             raise UserError(
                 f"{path}: has {pages} pages or frames, and one is expected here. "

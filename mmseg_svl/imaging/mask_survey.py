@@ -31,6 +31,10 @@ class Survey(NamedTuple):
 def _count(pixels: np.ndarray, missing: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """The distinct values, K×channels, and how often each occurs."""
     if pixels.dtype == np.uint8 and pixels.ndim == 2:
+        # A histogram is slowest on long runs of one value, which is what most masks are.
+        if missing is None and (marked := np.count_nonzero(pixels)) == np.count_nonzero(pixels == 255):
+            counts = np.array([pixels.size - marked, marked])
+            return np.array([[0.0], [255.0]])[counts > 0], counts[counts > 0]
         counts = cv2.calcHist([pixels], [0], None if missing is None else (~missing).view(np.uint8), [256], [0, 256])
         values = np.flatnonzero(counts)
         return values[:, None].astype(np.float64), counts.ravel()[values]

@@ -87,7 +87,7 @@ def _on_black(pixels: np.ndarray, alpha: np.ndarray) -> np.ndarray:
 
 
 def read_drawing(path: StrPath) -> Drawing:
-    stored = Stored(path.draw()) if isinstance(path, Outlines) else decode(path)
+    stored = Stored(path.draw()) if isinstance(path, Outlines) else decode(path, sidecars=False)
     pixels, alpha = stored.colours(), stored.alpha
     if stored.palette is not None and not np.ptp(pixels, axis=(0, 1)).any() and np.ptp(stored.values):
         stored = replace(stored, palette=None)  # class numbers that were saved without their colours

@@ -13,6 +13,8 @@ _ORDERED_MODULES = ("timm.models.resnet", "timm.models._features")
 
 def weigh_channels(x: Tensor, weights: Tensor) -> Tensor:
     """A 1×1 convolution to one channel. torch's own gives a gradient in a memory layout that slows all before it."""
+    if torch.compiler.is_exporting():  # ONNX Runtime takes ten times as long for a product with a vector
+        return F.conv2d(x, weights.reshape(1, -1, 1, 1))
     return (x.permute(0, 2, 3, 1) @ weights.flatten()).unsqueeze(1)
 
 

@@ -10,12 +10,13 @@ from mmseg_svl.utils.errors import first_line, refusing
 from mmseg_svl.utils.parallel import MAX_WORKERS, usable_cores
 
 INPUT, BATCH = "image", "batch"
+_SMALL = 384
 
 
 class OnnxRuntime(Runtime):
     def __init__(self, file: Path, matrices: dict[str, np.ndarray] | None = None) -> None:
         """`matrices` are those that a thin graph lacks."""
-        self.lanes, options = min(usable_cores(), MAX_WORKERS), onnxruntime.SessionOptions()
+        options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # its errors are raised too
         options.add_free_dimension_override_by_name(BATCH, 1)  # with known shapes, more of the graph is folded
         options.intra_op_num_threads = usable_cores()
@@ -26,6 +27,9 @@ class OnnxRuntime(Runtime):
                 values = [onnxruntime.OrtValue.ortvalue_from_numpy(matrix) for matrix in matrices.values()]
                 options.add_external_initializers(list(matrices), values)
             self.session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+        # A small image's layers are too short to share between cores. A large one's lose by running side by side.
+        sides = self.session.get_inputs()[0].shape[1:3]
+        self.lanes = min(usable_cores(), MAX_WORKERS) if all(isinstance(x, int) and x <= _SMALL for x in sides) else 1
 
     def __call__(self, images: np.ndarray) -> dict[str, np.ndarray]:
         names = [output.name for output in self.session.get_outputs()]
