@@ -103,13 +103,13 @@ def _find(slots: np.ndarray, vertex_keys: np.ndarray, key: int) -> int:
 @_kernel
 def _build(rgb: np.ndarray, width: int, scales: np.ndarray, vertices: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Fill in each pixel's vertices and weights, and return each vertex's neighbours along the six axes."""
-    slots, vertex_keys, count = np.zeros(1 << 18, np.uint32), np.zeros(1 << 15, np.int64), 1
+    slots, vertex_keys, count = np.zeros(1 << 16, np.uint32), np.zeros(1 << 14, np.int64), 1
     points = np.zeros((_CORNERS, _CHUNK), np.float32)
     chunk_keys, chunk_weights = np.empty((_CORNERS, _CHUNK), np.int64), np.empty((_CORNERS, _CHUNK), np.float32)
     for start in range(0, len(rgb), _CHUNK):
         if count + _CORNERS * _CHUNK > len(vertex_keys):
             vertex_keys = np.concatenate((vertex_keys, vertex_keys))
-            slots = np.zeros(8 * len(vertex_keys), np.uint32)
+            slots = np.zeros(4 * len(vertex_keys), np.uint32)
             for vertex in range(1, count):
                 slots[_find(slots, vertex_keys, vertex_keys[vertex])] = vertex
         chunk = rgb[start : start + _CHUNK]
