@@ -87,3 +87,11 @@ def dense_crf(rgb: np.ndarray, probability: np.ndarray, backend: str = "numba", 
     if not (rgb.size and scale > 0):
         raise UserError("dense_crf needs at least one pixel, and a scale above 0.")
     return (255 * _BACKENDS[backend](rgb, np.ascontiguousarray(probability), scale)).astype(np.uint8)
+
+
+def load_kernels() -> None:
+    """Ahead of their first use, if they are compiled already. Compiling them beside other work takes more memory."""
+    from mmseg_svl.imaging.lattice import is_compiled
+
+    if is_compiled():
+        dense_crf(np.zeros((2, 2, 3), np.uint8), np.zeros((2, 2), np.uint8))

@@ -7,6 +7,7 @@ corner is one addition, and no image size can overflow a key.
 
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -153,6 +154,10 @@ def _filter(vertices: np.ndarray, weights: np.ndarray, neighbours: np.ndarray, v
         for corner in range(_CORNERS):
             total += np.float32(weights[i, corner]) * grid[vertices[i, corner]]
         values[i] = total
+
+
+def is_compiled() -> bool:
+    return bool(folder := _filter.stats.cache_path) and any(Path(folder).glob("lattice._filter*.nbi"))
 
 
 def bilateral_message(rgb: np.ndarray, values: np.ndarray, spatial_width: float, colour_width: float) -> np.ndarray:

@@ -5,12 +5,12 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from importlib import import_module
 from itertools import chain, groupby, islice, pairwise
 from typing import Any, NamedTuple, cast, overload
 
 import numpy as np
 
+from mmseg_svl.imaging.crf import load_kernels
 from mmseg_svl.imaging.decoding import is_video
 from mmseg_svl.imaging.images import ImageSource, Picture, parse_bands, read_pages, read_picture
 from mmseg_svl.imaging.postprocess import moved_threshold
@@ -84,9 +84,8 @@ class ShadowDetector:
         if crf is not None:
             spec = replace(spec, postprocessing=replace(spec.postprocessing, crf=crf))
         with ThreadPoolExecutor(1) as pool:
-            # ONNX Runtime loads without the GIL. Compiling the CRF meanwhile too would add their peaks of memory.
-            if spec.runtime != "torch" and spec.postprocessing.crf:
-                pool.submit(import_module, "mmseg_svl.imaging.lattice")
+            if spec.runtime != "torch" and spec.postprocessing.crf:  # ONNX Runtime loads without the GIL
+                pool.submit(load_kernels)
             runtime = open_runtime(folder, device, compile)
         return cls(spec, runtime, batch_size or runtime.batch_size, colours, threshold)
 
