@@ -12,7 +12,7 @@ _SIDE = 320  # the longest, at which motion is measured
 _SAME, _CHANGED = 4, 10  # differences in grey, between which the past loses its weight
 _CUT = 0.35  # the share of a frame that has changed, from which it is another scene
 _MEMORY = 5  # the most frames that the past counts for
-_HOLD = 0.6  # the share of the way from a toss-up to certainty that it takes to turn a pixel
+_HOLD = 70  # the levels under the cut down to which a shadow stays one, once two frames have shown it
 _MAY_CHANGE, _MAY_ENTER = 0.001, 0.04  # shares of a frame, up to which the last one explains it
 _PERIOD, _WARM_UP = 64, 16
 
@@ -78,8 +78,8 @@ class _Mean(NamedTuple):
 
     def updated(self, origins: np.ndarray, trust: np.ndarray, seen: np.ndarray | None) -> "_Mean":
         levels, weight = _moved(self.levels, origins, cv2.INTER_CUBIC), _moved(self.weight, origins) * trust
-        # A pixel keeps its side until the mean is well on the other.
-        leaning = (_moved(self.mask, origins) - np.float32(127.5)) * (_HOLD * np.minimum(weight, 1))
+        # Shadow stays until the mean is well under the cut. The other way there is no hold: a miss costs more.
+        leaning = _moved(self.mask, origins) * np.minimum(weight, 2) * np.float32(_HOLD / 255 / 2)
         if seen is not None:
             weight += 1
             levels += (seen - levels) / weight
