@@ -12,7 +12,7 @@ _SIDE = 320  # the longest, at which motion is measured
 _SAME, _CHANGED = 4, 10  # differences in grey, between which the past loses its weight
 _CUT = 0.35  # the share of a frame that has changed, from which it is another scene
 _MEMORY = 5  # the most frames that the past counts for
-_HOLD = 70  # the levels under the cut down to which a shadow stays one, once two frames have shown it
+_HOLD = 45  # the levels under the cut down to which a shadow stays one, once two frames have shown it
 _MAY_CHANGE, _MAY_ENTER = 0.001, 0.04  # shares of a frame, up to which the last one explains it
 _PERIOD, _WARM_UP = 64, 16
 
