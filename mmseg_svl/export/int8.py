@@ -24,7 +24,6 @@ from mmseg_svl.utils.errors import UserError
 # Without reduce_range, the sums overflow on processors that lack VNNI.
 _WEIGHTS = {"per_channel": True, "reduce_range": True, "weight_type": QuantType.QInt8}
 _LARGE_KERNEL = 9000  # weights
-_EXACT_FIRST = 11  # convolutions: a ResNet's stem and first stage, where over half of int8's error would arise
 
 
 def _token_peaks(x: Tensor) -> Tensor:
@@ -91,9 +90,14 @@ class _Samples(CalibrationDataReader):
 def _heavy_nodes(graph: onnx.GraphProto) -> list[str]:
     """The large convolutions, and what lies between them. The small ones, which draw the mask, stay exact."""
     large = {tensor.name for tensor in graph.initializer if math.prod(tensor.dims) >= _LARGE_KERNEL}
-    convolutions = [index for index, node in enumerate(graph.node) if node.op_type == "Conv"]
+    # Over half of int8's error would arise in a ResNet's stem and first stage, which end at its second stride.
+    strides = [
+        index
+        for index, node in enumerate(graph.node)
+        if node.op_type == "Conv" and any(x.name == "strides" and max(x.ints) > 1 for x in node.attribute)
+    ]
     names, outputs = [], set[str]()
-    for node in graph.node[max(convolutions[:_EXACT_FIRST], default=-1) + 1 :]:
+    for node in graph.node[max(strides[:2], default=0) :]:
         is_between = node.op_type in ("Relu", "Add", "MaxPool") and outputs.issuperset(node.input)
         if is_between or (node.op_type == "Conv" and node.input[1] in large):
             names.append(node.name)
