@@ -14,6 +14,7 @@ from rasterio import features, warp
 from mmseg_svl.imaging.georeference import Georeference
 from mmseg_svl.imaging.raster_windows import Canvas
 from mmseg_svl.imaging.rasters import open_quietly, using_gdal
+from mmseg_svl.imaging.stored import reading_header
 from mmseg_svl.utils.errors import UserError
 
 _BLOCK = 4096
@@ -35,7 +36,9 @@ def _regions(raster: Any, scratch: Path) -> Iterator[Rings]:
             at_an_edge = np.zeros(count, bool)
             at_an_edge[np.concatenate([regions[0], regions[-1], regions[:, 0], regions[:, -1]])] = True
             crossing.write(rows, columns, crosses := mask & at_an_edge[regions])
-            yield from _rings(features.shapes(mask.view(np.uint8), mask & ~crosses), left, top)
+            with reading_header():  # as in `outlines.trace`
+                inside = list(features.shapes(mask.view(np.uint8), mask & ~crosses))
+            yield from _rings(inside, left, top)
     with open_quietly(scratch) as rest:
         yield from _rings(features.shapes(rasterio.band(rest, 1), rasterio.band(rest, 1)))
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from mmseg_svl.imaging.decoding import upright_shape
 from mmseg_svl.imaging.images import intensity, read_image
-from mmseg_svl.imaging.stored import Shape, check_size
+from mmseg_svl.imaging.stored import Shape, check_size, reading_header
 from mmseg_svl.utils.errors import UserError, first_line, refusing
 
 SHADOW = "shadow"  # the class's name
@@ -90,7 +90,9 @@ def trace(mask: np.ndarray) -> list[np.ndarray]:
     from rasterio.features import shapes  # OpenCV's contours run through the pixels' centres, and shrink a region
 
     tolerance, polygons = _TOLERANCE * max(mask.shape), []
-    for region, _ in shapes(mask.view(np.uint8), mask, connectivity=8):
+    with reading_header():  # rasterio hides a warning of its own, in a way that fails among threads
+        regions = list(shapes(mask.view(np.uint8), mask, connectivity=8))
+    for region, _ in regions:
         rings = (np.array(ring[:-1], np.float32) for ring in region["coordinates"])
         outline, *holes = (cv2.approxPolyDP(ring, tolerance, True)[:, 0] for ring in rings)
         if cv2.contourArea(outline) > 4 * tolerance**2:
