@@ -3,21 +3,29 @@
 Each pixel is a point in five dimensions (x, y, r, g, b) and spreads its value over the six corners of the
 simplex around it. A corner's key is a random linear hash of its coordinates, in 64 bits. So a step to the next
 corner is one addition, and no image size can overflow a key.
+
+Each band of the image numbers its own vertices, so cores share only the blur.
 """
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numba import njit
 
+from mmseg_svl.utils.parallel import usable_cores
+
 _CORNERS = 6
 _CHUNK = 512  # pixels whose working arrays stay in the first-level cache
+_TWO_BANDS = 2**19  # pixels. The bands don't depend on the cores, so no result does
 _WEIGHT_UNIT = 65535
 _HASH = np.random.RandomState(0).randint(-(2**63), 2**63 - 1, _CORNERS, dtype=np.int64) | 1
-_HASH_SUM = _HASH.sum()
+_STEPS = _HASH.sum() - _HASH * _CORNERS  # what a step along each axis adds to a key
 
 
 def _kernel(function: Callable) -> Any:
@@ -78,7 +86,7 @@ def _enclose(points: np.ndarray, keys: np.ndarray, weights: np.ndarray) -> None:
             key[i] += (nearest[axis, i] + wrap) * step
     # Corner k is reached by a step along the axis of rank 5 − k.
     for axis in range(_CORNERS):
-        step = _HASH_SUM - _HASH[axis] * _CORNERS
+        step = _STEPS[axis]
         for i in range(_CHUNK):
             place = np.uint64(_CORNERS - 1 - rank[axis, i])
             keys[place, i], weights[place, i] = step, rest[axis, i]
@@ -102,8 +110,10 @@ def _find(slots: np.ndarray, vertex_keys: np.ndarray, key: int) -> int:
 
 
 @_kernel
-def _build(rgb: np.ndarray, width: int, scales: np.ndarray, vertices: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Fill in each pixel's vertices and weights, and return each vertex's neighbours along the six axes."""
+def _place(
+    rgb: np.ndarray, first: int, width: int, scales: np.ndarray, vertices: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Fill in the vertices and weights of a band's pixels, and return the vertices' keys."""
     slots, vertex_keys, count = np.zeros(1 << 16, np.uint32), np.zeros(1 << 14, np.int64), 1
     points = np.zeros((_CORNERS, _CHUNK), np.float32)
     chunk_keys, chunk_weights = np.empty((_CORNERS, _CHUNK), np.int64), np.empty((_CORNERS, _CHUNK), np.float32)
@@ -114,7 +124,7 @@ def _build(rgb: np.ndarray, width: int, scales: np.ndarray, vertices: np.ndarray
             for vertex in range(1, count):
                 slots[_find(slots, vertex_keys, vertex_keys[vertex])] = vertex
         chunk = rgb[start : start + _CHUNK]
-        _elevate(chunk, start, width, scales, points)
+        _elevate(chunk, first + start, width, scales, points)
         _enclose(points, chunk_keys, chunk_weights)
         chunk_vertices, stored_weights = vertices[start : start + _CHUNK], weights[start : start + _CHUNK]
         for i in range(len(chunk)):
@@ -123,41 +133,64 @@ def _build(rgb: np.ndarray, width: int, scales: np.ndarray, vertices: np.ndarray
                 if slots[slot] == 0:
                     slots[slot], vertex_keys[count] = count, chunk_keys[corner, i]
                     count += 1
-                chunk_vertices[i, corner] = slots[slot]
+                chunk_vertices[i, corner] = slots[slot] - 1
                 stored_weights[i, corner] = np.int32(chunk_weights[corner, i] * np.float32(_WEIGHT_UNIT - 1) + 0.5)
-    neighbours = np.zeros((_CORNERS, count, 2), np.uint32)
-    for axis in range(_CORNERS):
-        step = _HASH_SUM - _HASH[axis] * _CORNERS
-        for vertex in range(1, count):
-            neighbour = slots[_find(slots, vertex_keys, vertex_keys[vertex] + step)]
-            neighbours[axis, vertex, 0] = neighbour
-            neighbours[axis, neighbour, 1] = vertex
-    return neighbours
+    return vertex_keys[1:count]
 
 
 @_kernel
-def _filter(vertices: np.ndarray, weights: np.ndarray, neighbours: np.ndarray, values: np.ndarray) -> None:
-    """Splat, blur and slice, in place and up to a constant factor."""
-    grid = np.zeros(neighbours.shape[1], np.float32)
+def _link(keys: np.ndarray, step: int, neighbours: np.ndarray) -> None:
+    """Fill in each vertex's two neighbours along one axis. The keys are sorted, and their count stands for "none".
+
+    A step keeps the keys' order, but for where they wrap round. So one merge finds them all, with no search.
+    """
+    stepped, none = keys + step, np.uint64(len(keys))
+    first, other = np.uint64(np.argmin(stepped)), np.uint64(0)
+    neighbours[:] = none
+    for vertex, end in ((first, none), (np.uint64(0), first)):
+        while vertex < end and other < none:
+            wanted, key = stepped[vertex], keys[other]
+            neighbours[0, vertex] = other if wanted == key else none
+            vertex, other = vertex + np.uint64(wanted <= key), other + np.uint64(key <= wanted)
+    for number in range(len(keys)):
+        neighbours[1, neighbours[0, number]] = number
+
+
+@_kernel
+def _splat(vertices: np.ndarray, weights: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
+    sums[:] = 0
     for i in range(len(values)):
         value = values[i] * np.float32(1 / _WEIGHT_UNIT)
         for corner in range(_CORNERS):
-            grid[vertices[i, corner]] += np.float32(weights[i, corner]) * value
-    blurred = np.zeros_like(grid)
+            sums[vertices[i, corner]] += np.float32(weights[i, corner]) * value
+
+
+@_kernel
+def _blur(numbers: np.ndarray, neighbours: np.ndarray, sums: np.ndarray) -> None:
+    """In place, and up to a constant factor."""
+    grid, blurred = np.zeros(neighbours.shape[2], np.float32), np.zeros(neighbours.shape[2], np.float32)
+    for i in range(len(sums)):
+        grid[numbers[i]] += sums[i]
     for axis in range(_CORNERS):
-        for vertex in range(1, len(grid)):
-            around = grid[neighbours[axis, vertex, 0]] + grid[neighbours[axis, vertex, 1]]
+        for vertex in range(len(grid) - 1):
+            around = grid[neighbours[axis, 0, vertex]] + grid[neighbours[axis, 1, vertex]]
             blurred[vertex] = grid[vertex] + np.float32(0.5) * around
         grid, blurred = blurred, grid
+    for i in range(len(sums)):
+        sums[i] = grid[numbers[i]]
+
+
+@_kernel
+def _slice(vertices: np.ndarray, weights: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
     for i in range(len(values)):
         total = np.float32(0)
         for corner in range(_CORNERS):
-            total += np.float32(weights[i, corner]) * grid[vertices[i, corner]]
+            total += np.float32(weights[i, corner]) * sums[vertices[i, corner]]
         values[i] = total
 
 
 def is_compiled() -> bool:
-    return bool(folder := _filter.stats.cache_path) and any(Path(folder).glob("lattice._filter*.nbi"))
+    return bool(folder := _slice.stats.cache_path) and any(Path(folder).glob("lattice._slice*.nbi"))
 
 
 def bilateral_message(rgb: np.ndarray, values: np.ndarray, spatial_width: float, colour_width: float) -> np.ndarray:
@@ -169,12 +202,27 @@ def bilateral_message(rgb: np.ndarray, values: np.ndarray, spatial_width: float,
     # numba compiles once per array type, and a read-only array is a type of its own.
     pixels = np.ascontiguousarray(rgb).reshape(-1, 3)
     pixels.flags.writeable = False
-    neighbours = _build(pixels, rgb.shape[1], scales, vertices, weights)
+    edges = np.linspace(0, values.size, 2 * -(-values.size // _TWO_BANDS) + 1, dtype=int).tolist()
+    bands = [slice(*ends) for ends in pairwise(edges)]
 
-    norm = np.ones(values.size, np.float32)
-    _filter(vertices, weights, neighbours, norm)
-    np.sqrt(norm, out=norm)
-    message = values.ravel() / norm
-    _filter(vertices, weights, neighbours, message)
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        keys = list(
+            pool.map(lambda x: _place(pixels[x], x.start, rgb.shape[1], scales, vertices[x], weights[x]), bands)
+        )
+        all_keys, numbers = np.unique(np.concatenate(keys), return_inverse=True)
+        neighbours = np.empty((_CORNERS, 2, len(all_keys) + 1), np.uint32)
+        list(pool.map(partial(_link, all_keys), _STEPS, neighbours))
+        sums = np.empty(len(numbers), np.float32)
+        band_sums = np.split(sums, np.cumsum(list(map(len, keys[:-1]))))
+
+        def filtered(flat: np.ndarray) -> np.ndarray:
+            parts = [[array[band] for band in bands] for array in (vertices, weights, flat)]
+            list(pool.map(_splat, *parts, band_sums))
+            _blur(numbers, neighbours, sums)
+            list(pool.map(_slice, *parts, band_sums))
+            return flat
+
+        norm = np.sqrt(filtered(np.ones(values.size, np.float32)))
+        message = filtered(values.ravel() / norm)
     message /= norm
     return message.reshape(values.shape)
