@@ -16,7 +16,7 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mmseg_svl import ShadowDetector, cli, dense_crf  # noqa: F401  # cli sets the process up as the commands do
+from mmseg_svl import ShadowDetector, cli, dense_crf  # cli sets the process up as the commands do
 
 # isort: split
 import baselines
@@ -42,7 +42,8 @@ from mmseg_svl.inference.job import predict_files
 from mmseg_svl.store.folder import ModelFolder
 from mmseg_svl.utils.parallel import usable_cores
 
-ROWS = ("svl_train", "svl_predict", "dark_region_predict", "dark_region_train", "crf", "bundled_predict", "evaluate")
+# Training comes last, since it changes the allocator for the rest of the process.
+ROWS = ("svl_predict", "dark_region_predict", "bundled_predict", "crf", "evaluate", "svl_train", "dark_region_train")
 SAMPLES, VIEWS = 160_000, 2 * 4089  # the paper's schedule on SBU
 
 
@@ -111,6 +112,7 @@ class Benchmark:
         config.train_dataloader.update({} if self.on_gpu else {"num_workers": 1, "pin_memory": False})
         config.train_cfg.max_iters, config.optim_wrapper.optimizer.lr = marks[-1] + 5 * self.on_gpu, 1e-6
         use_mixed_precision(config)
+        cli.keep_freed_memory()
         runner = RUNNERS.build(config)
         runner.register_hook(watch := _Stopwatch(marks))
         runner.train()
@@ -219,7 +221,7 @@ def main() -> None:
         benchmark = Benchmark(
             Path(folder), given.images or Path(str(package_files("mmseg_svl") / "samples")), given.device
         )
-        for row in (row for row in given.rows if row in ROWS):
+        for row in (row for row in ROWS if row in given.rows):
             theirs, ours, precision = getattr(benchmark, row)()
             ratios[row] = round(float(theirs / ours), 2)
             print(f"{row}: {theirs:.4g} s against {ours:.4g} s in {precision}, {ratios[row]}×", flush=True)

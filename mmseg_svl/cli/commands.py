@@ -6,7 +6,7 @@ from argparse import Namespace
 from functools import partial
 from pathlib import Path
 
-from mmseg_svl.cli import loading
+from mmseg_svl.cli import keep_freed_memory, loading
 from mmseg_svl.evaluation.folders import compare_folders
 from mmseg_svl.evaluation.report import FORMATS, format_results, write_report
 from mmseg_svl.evaluation.tables import results_table
@@ -73,6 +73,7 @@ def train(given: Namespace) -> int:
         from mmseg_svl.finetune.run import train_model
         from mmseg_svl.store.folder import ModelFolder
 
+    keep_freed_memory()
     start = given.start and ModelFolder.open(given.start, given.backbone)
     pairs = given.images, given.masks, given.out, given.val_images, given.val_masks
     readers = given.shadow_value, given.ignore_value, parse_bands(given.bands), given.label

@@ -11,6 +11,7 @@ import torch.distributed as dist
 from mmengine.config import Config, DictAction
 from mmseg.registry import RUNNERS
 
+from mmseg_svl.cli import keep_freed_memory
 from mmseg_svl.engine.configs import read_config
 from mmseg_svl.engine.precision import use_mixed_precision
 from mmseg_svl.engine.runner import LATEST
@@ -56,6 +57,7 @@ def train_parser() -> argparse.ArgumentParser:
 
 def train() -> None:
     arguments = train_parser().parse_args()
+    keep_freed_memory()
 
     def adjust(config: Config) -> None:
         if arguments.resume:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -68,6 +69,32 @@ class Pointwise(nn.Conv2d):
         return F.linear(x.permute(0, 2, 3, 1), self.weight.flatten(1), self.bias).permute(0, 3, 1, 2)
 
 
+class _PlanarWeightGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor, weight: Tensor) -> Tensor:
+        context.save_for_backward(x, weight)
+        return F.conv2d(x, weight, padding=1)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        x, weight = context.saved_tensors
+        of_weight = nn.grad.conv2d_weight(x.contiguous(), weight.shape, gradient.contiguous(), padding=1)
+        return F.conv_transpose2d(gradient, weight, padding=1), of_weight
+
+
+class WideConv(nn.Conv2d):
+    """3×3. Without AVX-512, oneDNN's weight gradient for many channels is up to twice as fast from planar copies."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, 3, padding=1, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        plain = torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu") or not (self.training and x.is_cpu)
+        if plain or torch.backends.cpu.get_cpu_capability() != "AVX2":
+            return super().forward(x)
+        return _PlanarWeightGradient.apply(x, self.weight)
+
+
 def replace_layers(model: nn.Module, make: Callable[[nn.Module], nn.Module | None]) -> None:
     """Put what `make` gives for a layer in its place, with the same weights."""
     for name, old in list(model.named_modules()):
@@ -95,6 +122,6 @@ def fold_batch_norms(model: nn.Module) -> None:
         children = list(parent.named_children())
         for (conv_name, first), (norm_name, second) in zip(children, children[1:]):
             has_statistics = isinstance(second, _BatchNorm) and second.track_running_stats
-            if type(first) in (nn.Conv2d, NarrowGroupConv, Pointwise) and has_statistics:
+            if type(first) in (nn.Conv2d, NarrowGroupConv, Pointwise, WideConv) and has_statistics:
                 setattr(parent, conv_name, nn.utils.fuse_conv_bn_eval(first, second))
                 setattr(parent, norm_name, nn.Identity())

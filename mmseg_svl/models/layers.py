@@ -7,6 +7,10 @@ import torch.nn.functional as F
 from mmcv.cnn import build_norm_layer
 from torch import Tensor, nn
 
+from mmseg_svl.models.fast_layers import WideConv
+
+_WIDE = 64  # channels
+
 
 def resize_to(x: Tensor, size: Sequence[int]) -> Tensor:
     return x if tuple(x.shape[2:]) == tuple(size) else F.interpolate(x, tuple(size), mode="bilinear")
@@ -14,6 +18,8 @@ def resize_to(x: Tensor, size: Sequence[int]) -> Tensor:
 
 def conv(inputs: int, outputs: int, kernel: int = 1, **options: int) -> nn.Conv2d:
     """A convolution with no bias that keeps the size, unless it has a stride."""
+    if kernel == 3 and inputs >= _WIDE and not options:
+        return WideConv(inputs, outputs)
     return nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2 * options.get("dilation", 1), bias=False, **options)
 
 

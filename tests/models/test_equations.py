@@ -15,7 +15,7 @@ from mmseg_svl.models.dark_region.analysis import DASA, LocalShadowDetector
 from mmseg_svl.models.dark_region.context import Context
 from mmseg_svl.models.dark_region.recommendation import IntensityThreshold
 from mmseg_svl.models.features import IMAGENET_MEAN, IMAGENET_STD, Features
-from mmseg_svl.models.layers import resize_to
+from mmseg_svl.models.layers import conv, resize_to
 from mmseg_svl.models.losses import LinearDecay, RegionBCELoss, ReleasedRegionBCELoss, ShadowRatioLoss, WeightedBCELoss
 from mmseg_svl.models.svl.projection import SharedProjection
 from mmseg_svl.utils.configs import config_folder
@@ -138,6 +138,16 @@ def test_the_fast_local_detector_has_the_plain_ones_outputs_and_gradients():
     torch.testing.assert_close(
         *(torch.autograd.grad(y.square().sum(), [*detector.parameters()]) for y in (fast, plain))
     )
+
+
+def test_a_wide_convolution_has_the_plain_ones_outputs_and_gradients(monkeypatch):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
+    layer = conv(64, 5, 3).to(memory_format=torch.channels_last)
+    x, gradient = torch.randn(2, 7, 9, 64).permute(0, 3, 1, 2).requires_grad_(), torch.randn(2, 5, 7, 9)
+    fast, plain = layer(x), torch.nn.functional.conv2d(x, layer.weight, padding=1)
+    assert type(fast.grad_fn) is not type(plain.grad_fn)
+    results = ([y, *torch.autograd.grad(y, (x, layer.weight), gradient)] for y in (fast, plain))
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
 
 
 def test_intensity_is_pillows():
