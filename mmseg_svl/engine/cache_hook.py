@@ -18,7 +18,7 @@ from mmseg_svl.utils.errors import UserError
 from mmseg_svl.utils.parallel import thread_map
 from mmseg_svl.utils.storage import cache_folder
 
-_READERS = 6  # one thread reads about 100 of ViT-L's entries a second, and a GPU takes several hundred
+_READERS = 6  # a GPU takes several times the entries that one thread can read
 
 
 @HOOKS.register_module()

@@ -70,14 +70,17 @@ def parse_bands(given: str | Sequence[int] | None) -> Bands | None:
     raise UserError(f"The bands are those of red, green and blue, counted from 1, as in 4,3,2. Not {given!r}.")
 
 
+def marks_valid_pixels(band: np.ndarray) -> bool:
+    """Whether a TIFF's fourth band does that, and is no infrared."""
+    return bool(band.any() and ((band == 0) | (band == band.max())).all())
+
+
 def _opacity(stored: Stored) -> np.ndarray | None:
     """In 8 bits, or None if all is opaque."""
     if (alpha := stored.alpha) is None:
         return None
     if stored.alpha_may_be_data:
-        opaque = alpha == alpha.max()
-        marks_valid_pixels = not opaque.all() and (opaque | (alpha == 0)).all()
-        return opaque * np.uint8(255) if marks_valid_pixels else None
+        return (alpha != 0) * np.uint8(255) if marks_valid_pixels(alpha) and not alpha.all() else None
     return None if alpha.min() == full_scale(alpha.dtype) else (alpha >> 8 * (alpha.itemsize - 1)).astype(np.uint8)
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,15 +47,21 @@ def _without_suffix[File](files: dict[str, File]) -> dict[str, File]:
     return files
 
 
-def _fitted(labelled: list[tuple[str, Outlines]], stems: Iterable[str]) -> Iterable[tuple[str, Outlines]]:
+def _endings(path: str) -> list[str]:
+    """The longest first."""
+    parts = path.split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]
+
+
+def _fitted(labelled: list[tuple[str, Outlines]], stems: Collection[str]) -> Iterable[tuple[str, Outlines]]:
     """A tool may name an image from another folder than ours. It is the one whose path ends most alike, if one does."""
-    namesakes = defaultdict(list)
+    ending_in = defaultdict(list)
     for stem in stems:
-        namesakes[stem.rpartition("/")[2]].append(stem)
+        for ending in _endings(stem):
+            ending_in[ending].append(stem)
     for name, outlines in labelled:
-        ends = (x for x in namesakes[name.rpartition("/")[2]] if f"/{name}".endswith(f"/{x}"))
-        longer = [x for x in namesakes[name.rpartition("/")[2]] if x.endswith(f"/{name}")]
-        yield max(ends, key=len, default=longer[0] if len(longer) == 1 else name), outlines
+        longer = ending_in[name][0] if len(ending_in[name]) == 1 else name
+        yield next((ending for ending in _endings(name) if ending in stems), longer), outlines
 
 
 def list_by_stem(

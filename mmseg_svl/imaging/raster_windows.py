@@ -11,7 +11,7 @@ from rasterio.windows import Window
 
 from mmseg_svl.imaging.decoding import blaming_file
 from mmseg_svl.imaging.georeference import Georeference
-from mmseg_svl.imaging.images import Picture, as_shown
+from mmseg_svl.imaging.images import Picture, as_shown, marks_valid_pixels
 from mmseg_svl.imaging.rasters import RasterFile, open_quietly, using_gdal
 from mmseg_svl.imaging.stored import Bands, Shape, Stored
 from mmseg_svl.imaging.tones import tone_of
@@ -40,8 +40,7 @@ class RasterWindows:
         self._alpha_marks_data, self._tone = False, None
         if file.raster.count not in (1, 3) or file.raster.dtypes[0] != "uint8":
             sample = _sample(file, bands)
-            if (alpha := sample.alpha) is not None:
-                self._alpha_marks_data = bool(alpha.any() and ((alpha == 0) | (alpha == alpha.max())).all())
+            self._alpha_marks_data = sample.alpha is not None and marks_valid_pixels(sample.alpha)
             valid = as_shown(sample := self._settled(sample)).valid
             self._tone = tone_of(sample, valid) if valid is None or valid.any() else None
 

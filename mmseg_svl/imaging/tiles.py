@@ -42,6 +42,10 @@ def check_tile(tile: int | None) -> None:
         raise UserError(f"A tile is at least {MIN_TILE} pixels wide, not {tile}.")
 
 
+def needs_tiles(shape: Shape, is_georeferenced: bool) -> bool:
+    return is_georeferenced and max(shape) > ONE_VIEW
+
+
 def _shifted(window: slice, start: int) -> slice:
     return slice(window.start - start, window.stop - start)
 

@@ -17,7 +17,7 @@ from mmseg_svl.imaging.postprocess import moved_threshold
 from mmseg_svl.imaging.result import ShadowResult, result_for
 from mmseg_svl.imaging.steadying import Motion, Steadier, first_needed, motion_between, needs_network, thumbnail
 from mmseg_svl.imaging.stored import Bands, Shape
-from mmseg_svl.imaging.tiles import ONE_VIEW, Piece, Reader, assemble, check_tile, predict_in_tiles
+from mmseg_svl.imaging.tiles import ONE_VIEW, Piece, Reader, assemble, check_tile, needs_tiles, predict_in_tiles
 from mmseg_svl.inference.runtimes import open_runtime
 from mmseg_svl.inference.runtimes.protocol import OUTPUT, Runtime
 from mmseg_svl.store.folder import ModelFolder
@@ -174,9 +174,9 @@ class ShadowDetector:
             yield result_for(work.picture, steadier(index, work.motion, result.levels if result else None), maps)
 
     def _tile_for(self, picture: Picture, given: int | None) -> int | None:
-        side = max(picture.rgb.shape[:2])
-        tile = given or (self.own_tile() if picture.georeference and side > ONE_VIEW else None)
-        return tile if tile and side > tile else None
+        shape = picture.rgb.shape[:2]
+        tile = given or (self.own_tile() if needs_tiles(shape, bool(picture.georeference)) else None)
+        return tile if tile and max(shape) > tile else None
 
     def _tiled(self, picture: Picture, tile: int) -> ShadowResult:
         scene = picture if picture.georeference else Picture(picture.scene())  # tiled as `predict` does by windows

@@ -17,7 +17,7 @@ from mmseg_svl.imaging.decoding import blaming_file, open_image
 from mmseg_svl.imaging.output_formats import OUTPUT_FORMATS, OutputFormat
 from mmseg_svl.imaging.result import result_for
 from mmseg_svl.imaging.stored import Bands
-from mmseg_svl.imaging.tiles import ONE_VIEW, check_tile
+from mmseg_svl.imaging.tiles import check_tile, needs_tiles
 from mmseg_svl.inference.detector import ShadowDetector
 from mmseg_svl.inference.old_journal import adopt_old_entries
 from mmseg_svl.inference.output_plan import Task, plan_outputs
@@ -25,7 +25,7 @@ from mmseg_svl.inference.sources import Source, find_sources
 from mmseg_svl.inference.writer import Window, Writer
 from mmseg_svl.store.folder import ModelFolder
 from mmseg_svl.store.spec import check_threshold
-from mmseg_svl.utils.errors import UserError, attempt
+from mmseg_svl.utils.errors import UserError, attempt, raise_first
 from mmseg_svl.utils.journal import Journal
 from mmseg_svl.utils.parallel import thread_map
 from mmseg_svl.utils.storage import StrPath, exclusive, sweep
@@ -41,11 +41,6 @@ class Outcome:
     errors: list[UserError]
     corrected: list[Path]  # files that someone changed, which were left as they are
     outdated: int  # other files in the folder that were made with other settings
-
-
-def _first_error(outcomes: Iterable[UserError | None]) -> None:
-    if error := next(filter(None, outcomes), None):
-        raise error
 
 
 def _predict_raster(detector: ShadowDetector, task: Task, tile: int | None, writer: Writer) -> None:
@@ -79,12 +74,12 @@ def _predict_video(detector: ShadowDetector, task: Task, tile: int | None, write
     # With no frame left to do, only a new look at the last one tells whether the file is whole.
     first = next((page for page in range(frames) if task.of_page(page)), frames - 1)
     saved = thread_map(lambda frame: writer.save(task, *frame), good_frames(first))
-    _first_error(tqdm(saved, initial=first, total=frames, unit="frame", leave=False, disable=None))
-    _first_error([*damage, *(attempt(writer.save_video, task, output) for output in task.of_video())])
+    raise_first(tqdm(saved, initial=first, total=frames, unit="frame", leave=False, disable=None))
+    raise_first([*damage, *(attempt(writer.save_video, task, output) for output in task.of_video())])
 
 
 def _predict_pages(detector: ShadowDetector, task: Task, tile: int | None, writer: Writer) -> None:
-    _first_error(writer.save(task, *page) for page in enumerate(detector.pages(task.source.path, tile)))
+    raise_first(writer.save(task, *page) for page in enumerate(detector.pages(task.source.path, tile)))
 
 
 def _own_way(source: Source) -> Callable[..., None] | None:
@@ -150,9 +145,7 @@ def predict_files(
         adopt_old_entries(journal)
         found = find_sources(paths, journal.records(), videos)
         sources, errors = [x for x in found if isinstance(x, Source)], [x for x in found if isinstance(x, UserError)]
-        requests = [
-            (x, formats(x.is_video, bool(tile) or (x.is_georeferenced and max(x.shape) > ONE_VIEW))) for x in sources
-        ]
+        requests = [(x, formats(x.is_video, bool(tile) or needs_tiles(x.shape, x.is_georeferenced))) for x in sources]
         plan = plan_outputs(requests, journal, settings, facts, overwrite)
         detector = loaded() if plan.to_do else None
 

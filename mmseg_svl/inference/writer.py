@@ -17,7 +17,7 @@ from mmseg_svl.imaging.prelabels import Place
 from mmseg_svl.imaging.result import ShadowResult, Tally
 from mmseg_svl.imaging.stored import Shape
 from mmseg_svl.inference.output_plan import SIDECAR, TABLE, Output, Task
-from mmseg_svl.utils.errors import UserError, attempt, first_line, refusing
+from mmseg_svl.utils.errors import UserError, attempt, first_line, raise_first, refusing
 from mmseg_svl.utils.journal import Journal, Record
 from mmseg_svl.utils.parallel import thread_map
 from mmseg_svl.utils.storage import scratch_in
@@ -78,8 +78,7 @@ class Writer:
         if isinstance(result, UserError):
             return result
         figures = _figures(result.tally, result.shadow_m2, result.seconds)
-        errors = [attempt(self._save_one, task, output, result, figures) for output in task.of_page(page)]
-        return next(filter(None, errors), None)
+        return attempt(raise_first, [attempt(self._save_one, task, x, result, figures) for x in task.of_page(page)])
 
     def save_windows(self, outputs: Sequence[Output], shape: Shape, place: Any, windows: Iterable[Window]) -> None:
         """Each output's pixels go to a GeoTIFF, from which its file is made. `place` is the georeference."""
@@ -110,8 +109,7 @@ class Writer:
                     with _writing(record):
                         canvas.write(rows, columns, kind.pixels(result))
             stack.close()
-            if errors := list(filter(None, [attempt(finish, *pair) for pair in zip(outputs, folders)])):
-                raise errors[0]
+            raise_first([attempt(finish, *pair) for pair in zip(outputs, folders)])
 
     def save_video(self, task: Task, output: Output) -> None:
         """From the masks' files, so that a resumed run needn't predict them again, and corrections show."""

@@ -48,6 +48,11 @@ def attempt[Result](work: Callable[..., Result], *arguments: object) -> Result |
         return error
 
 
+def raise_first(outcomes: Iterable[UserError | None]) -> None:
+    if error := next(filter(None, outcomes), None):
+        raise error
+
+
 def refuse_all[Result](outcomes: Iterable[Result | UserError]) -> list[Result]:
     """The results of work on many files, or one error that names every file that failed."""
     gathered = list(outcomes)
