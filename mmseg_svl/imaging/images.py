@@ -14,11 +14,13 @@ from mmseg_svl.imaging.decoding import decode, from_pillow, open_image
 from mmseg_svl.imaging.stored import Bands, File, FileContent, Shape, Stored, check_size
 from mmseg_svl.imaging.tones import Tone, full_scale, to_8_bits, tone_of
 from mmseg_svl.utils.errors import UserError
+from mmseg_svl.utils.parallel import thread_map
 from mmseg_svl.utils.storage import StrPath, atomic_path
 
 if TYPE_CHECKING:
     from mmseg_svl.imaging.georeference import Georeference
 
+_STRIP, _WIDE = 128, 2000  # rows, and the columns past which strips pay
 _JPEG_SIDE = 65_500
 
 
@@ -139,6 +141,10 @@ def resize(pixels: np.ndarray, shape: Shape, interpolation: str = "bilinear") ->
         raise UserError(f"{interpolation!r} is not one of Pillow's filters, such as 'bilinear' or 'bicubic'.")
     if pixels.shape[:2] == tuple(shape):
         return pixels
+    if len(pixels) > _STRIP and pixels.shape[1] > max(shape[1], _WIDE):
+        # Pillow narrows the rows first anyway. In strips, all cores help, and it never copies the whole image.
+        strips = (pixels[top : top + _STRIP] for top in range(0, len(pixels), _STRIP))
+        pixels = np.concatenate(list(thread_map(lambda x: resize(x, (len(x), shape[1]), interpolation), strips)))
     return np.asarray(Image.fromarray(pixels).resize((shape[1], shape[0]), Image.Resampling[interpolation.upper()]))
 
 

@@ -12,7 +12,7 @@ from PIL import Image, ImageCms
 from rasterio.enums import ColorInterp
 
 from mmseg_svl import ShadowDetector, UserError
-from mmseg_svl.imaging.images import read_image
+from mmseg_svl.imaging.images import read_image, resize
 from mmseg_svl.imaging.synthetic import shadow_scene
 
 RGB = shadow_scene(np.random.default_rng(3), (60, 80))[0].clip(1)
@@ -161,3 +161,12 @@ def test_no_odd_file_stops_or_hangs_a_batch(model, tmp_path, cli):
     assert "4 predicted, 0 already done, 5 failed" in output and "pipe.jpg: not a regular file" in output
     assert all(name in output for name in ("cut.tif", "dangling.jpg", f"{long}.bmp"))
     assert tiny.pixels(tmp_path / "out/wide.png").shape == (2, 70_000) and (tmp_path / "out/_overlay/wide.jpg").exists()
+
+
+@pytest.mark.parametrize("interpolation", ["bilinear", "bicubic", "nearest", "lanczos"])
+@pytest.mark.parametrize("shape", [(196, 196), (250, 1800), (400, 70), (300, 500)])
+@pytest.mark.parametrize("channels", [(), (3,)])
+def test_a_large_image_is_resized_just_as_pillow_does_it(interpolation, shape, channels):
+    pixels = np.random.default_rng(0).integers(0, 256, (300, 2101, *channels), np.uint8)
+    expected = Image.fromarray(pixels).resize(shape[::-1], Image.Resampling[interpolation.upper()])
+    assert np.array_equal(resize(pixels, shape, interpolation), expected)
